@@ -1,0 +1,293 @@
+#include "agent/agent.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <systemd/sd-daemon.h>
+
+#include "agent/drift.h"
+#include "agent/fetch.h"
+#include "agent/link.h"
+#include "agent/situation.h"
+#include "agent/survey.h"
+#include "agent/worker.h"
+#include "common/log.h"
+
+#define REBOOT_PATIENCE (10 * MINUTE)
+/* Phases that pass faster than this are not worth a request. */
+#define PROGRESS_DELAY (150 * MSEC)
+enum {
+    STUCK_AFTER = 3
+};
+
+typedef struct {
+    Host *host;
+    AgentOptions options;
+    sd_event *loop;
+    Link *link;
+    Drift *drift;
+    Survey *survey;
+    Timer wake;
+
+    sd_event_source *store_watch;
+    Timer reload;
+    Journal *journal; /* NULL while it is damaged */
+    GError *stuck;
+
+    NextKind running; /* NEXT_WAIT when neither FETCH nor WORKER is */
+    Fetch *fetch;
+    Worker *worker;
+    Refusal attempt; /* the target that is being worked on */
+    Refusal refusal;
+    unsigned resume_failures;
+    int64_t resume_at;
+    unsigned repairs;
+    int64_t repair_at;
+} Agent;
+
+static void refusal_done(Refusal *refusal)
+{
+    g_free(refusal->target);
+    g_free(refusal->retry);
+    g_clear_error(&refusal->error);
+    *refusal = (Refusal){0};
+}
+
+static void agent_done(Agent *agent)
+{
+    fetch_free(agent->fetch);
+    worker_free(agent->worker);
+    survey_free(agent->survey);
+    drift_free(agent->drift);
+    link_free(agent->link);
+    timer_done(&agent->wake);
+    timer_done(&agent->reload);
+    sd_event_source_disable_unref(agent->store_watch);
+    journal_free(agent->journal);
+    g_clear_error(&agent->stuck);
+    refusal_done(&agent->attempt);
+    refusal_done(&agent->refusal);
+    sd_event_unref(agent->loop);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Agent, agent_done)
+
+static void wake(void *userdata)
+{
+    Agent *agent = userdata;
+    timer_start(&agent->wake, 0);
+}
+
+static int on_store_changed(sd_event_source *source, const struct inotify_event *event, void *userdata)
+{
+    Agent *agent = userdata;
+    if (!event->len || str_equal(event->name, STORE_JOURNAL))
+        timer_start_within(&agent->reload, PROGRESS_DELAY);
+    return 0;
+}
+
+static void load_journal(void *userdata)
+{
+    Agent *agent = userdata;
+    /* refitctl and the units that run at boot write the journal too. */
+    auto_fd store = agent->store_watch ? -1 : root_open(agent->host->root, STORE, O_PATH | O_DIRECTORY, 0);
+    if (store >= 0)
+        sd_event_add_inotify_fd(agent->loop, &agent->store_watch, store, IN_MOVED_TO | IN_CLOSE_WRITE, on_store_changed,
+                                agent);
+
+    g_autoptr(GError) damage = NULL;
+    journal_free(agent->journal);
+    agent->journal = journal_load(agent->host->root, &damage);
+    if (damage)
+        log_error(damage);
+    if (damage || agent->journal->transaction.phase <= PHASE_PREPARED) {
+        g_clear_error(&agent->stuck);
+        agent->stuck = g_steal_pointer(&damage);
+        agent->resume_failures = 0;
+        agent->resume_at = 0;
+    }
+    if (agent->journal && agent->journal->transaction.cards)
+        survey_expect_other_cards(agent->survey);
+    timer_stop(&agent->reload);
+    wake(agent);
+}
+
+static void refuse(Agent *agent, const GError *error)
+{
+    Refusal *refusal = &agent->refusal;
+    unsigned attempts = str_equal(refusal->target, agent->attempt.target) ? refusal->attempts + 1 : 1;
+    log_failure((LogFields){.target = agent->attempt.target}, error);
+    refusal_done(refusal);
+    *refusal = (Refusal){g_strdup(agent->attempt.target), g_strdup(agent->attempt.retry), g_error_copy(error),
+                         .attempts = attempts};
+    if (error_code_class(error_code(error)) == ERROR_CLASS_TRANSIENT)
+        refusal->retry_at = g_get_real_time() + backoff_delay(attempts, SECOND, 5 * MINUTE);
+}
+
+/* The worker has left a transaction open: it waits for a reboot, or was killed, or is stuck. */
+static void await_resumption(Agent *agent, const GError *error)
+{
+    const Transaction *transaction = &agent->journal->transaction;
+    agent->resume_failures = error ? agent->resume_failures + 1 : 0;
+    agent->resume_at =
+        g_get_real_time() + (error ? backoff_delay(agent->resume_failures, 500 * MSEC, MINUTE) : REBOOT_PATIENCE);
+    g_clear_error(&agent->stuck);
+    /* A shutdown ends workers, and lets none start. */
+    if (!error || (transaction->phase == PHASE_REBOOTING && error_code(error) == ERROR_INTERRUPTED))
+        return;
+    log_failure((LogFields){.target = transaction->generation.target, .phase = phase_name(transaction->phase)}, error);
+    if (agent->resume_failures >= STUCK_AFTER)
+        agent->stuck = g_error_copy(error);
+}
+
+static void on_worked(Json *result, const GError *error, void *userdata)
+{
+    Agent *agent = userdata;
+    NextKind kind = agent->running;
+    agent->running = NEXT_WAIT;
+    g_clear_pointer(&agent->worker, worker_free);
+    g_clear_pointer(&agent->fetch, fetch_free);
+    if (kind == NEXT_APPLY && agent->journal && json_at(agent->journal->transaction.needs, "cards"))
+        survey_expect_other_cards(agent->survey);
+    load_journal(agent);
+
+    bool open = agent->journal && agent->journal->transaction.phase > PHASE_PREPARED;
+    if (open)
+        await_resumption(agent, error);
+    if (error && !open && (kind == NEXT_PREPARE || kind == NEXT_APPLY))
+        refuse(agent, error);
+    else if (error && !open)
+        log_error(error);
+    else if (kind != NEXT_RESUME)
+        refusal_done(&agent->refusal);
+    malloc_trim(0);
+}
+
+static void start_worker(Agent *agent, Json *request)
+{
+    const Node *node = link_node(agent->link);
+    json_set(request, "installed", node ? node_json(node, NOTE_INSTALLED_DPUS) : NULL);
+    json_set(
+        agent->host->settings, "api",
+        json_of("kubeconfig", json_text(link_kubeconfig(agent->link)), "node", json_text(agent->options.node_name)));
+    agent->worker = worker_start(agent->loop, agent->host, request, true, on_worked, agent);
+}
+
+static void on_fetched(Json *answers, const GError *error, void *userdata)
+{
+    Agent *agent = userdata;
+    const Node *node = link_node(agent->link);
+    g_autofree char *wanted = node ? node_target_name(node) : NULL;
+    g_clear_pointer(&agent->fetch, fetch_free);
+    if (error) {
+        on_worked(NULL, error, agent);
+    } else if (!str_equal(wanted, agent->attempt.target) || node_is_held(node)) {
+        agent->running = NEXT_WAIT;
+        wake(agent);
+    } else {
+        start_worker(agent, json_of("job", json_text(JOB_PREPARE), "answers", json_ref(answers), "labels",
+                                    labels_to_json(node->labels), "retry", json_text(agent->attempt.retry), "repair",
+                                    json_flag(agent->running == NEXT_REPAIR)));
+    }
+}
+
+static void start(Agent *agent, NextAction action)
+{
+    const Node *node = link_node(agent->link);
+    agent->running = action.kind;
+    if (action.kind == NEXT_RESUME) {
+        start_worker(agent, json_of("job", json_text(JOB_RESUME)));
+        return;
+    }
+
+    refusal_done(&agent->attempt);
+    agent->attempt = (Refusal){.target = node_target_name(node), .retry = g_strdup(node->notes[NOTE_RETRY])};
+    if (action.kind == NEXT_APPLY) {
+        start_worker(agent, json_of("job", json_text(JOB_APPLY), "generation",
+                                    json_text(agent->journal->transaction.generation.id), "drained",
+                                    json_flag(action.drained)));
+        return;
+    }
+    if (action.kind == NEXT_REPAIR) {
+        /* A program that keeps rewriting a file must not keep the host in repair. */
+        agent->repairs = g_get_real_time() - agent->repair_at > HOUR ? 1 : agent->repairs + 1;
+        agent->repair_at = g_get_real_time() + backoff_delay(agent->repairs, SECOND, 10 * MINUTE);
+    }
+    agent->fetch = fetch_start(link_kube(agent->link), node->notes[NOTE_DESIRED_CONFIG], agent->journal->current.config,
+                               node->notes[NOTE_DESIRED_DPUS], on_fetched, agent);
+}
+
+static void tell_systemd(const Agent *agent)
+{
+    const Node *node = link_node(agent->link);
+    const Transaction *transaction = agent->journal ? &agent->journal->transaction : NULL;
+    g_autofree char *target = node ? node_target_name(node) : NULL;
+    g_autofree char *status =
+        transaction && transaction->phase ? g_strdup_printf("%s %s", transaction->waiting ?: phase_name(transaction->phase), transaction->generation.target)
+        : link_trouble(agent->link) || !node ? g_strdup(link_trouble(agent->link) ?: "Connecting")
+        : g_strdup_printf("%s %s %s", agent->options.observe_only ? "Observing" : node->notes[NOTE_STATE] ?: "Adopting", target, node->notes[NOTE_REASON] ?: "");
+    sd_notifyf(false, "STATUS=%s", g_strdelimit(g_strchomp(status), "\n", ' '));
+}
+
+static void reconcile(void *userdata)
+{
+    Agent *agent = userdata;
+    const Journal *journal = agent->journal;
+    bool in_transaction = journal && journal->transaction.phase > PHASE_PREPARED;
+    g_autofree char *boot_id = in_transaction ? root_boot_id(agent->host->root) : NULL;
+    Situation situation = {
+        .node = link_node(agent->link),
+        .journal = journal,
+        .stuck = agent->stuck,
+        .refusal = &agent->refusal,
+        .drift = drift_describe(agent->drift),
+        .boot_id = boot_id,
+        .now = g_get_real_time(),
+        .resume_at = agent->resume_at,
+        .repair_at = agent->repair_at,
+    };
+
+    NextAction action = agent->running || agent->options.observe_only ? (NextAction){0} : next_action(&situation);
+    if (action.kind)
+        start(agent, action);
+    /* An offline root "reboots" by getting another boot id, with no event and no restart of ours. */
+    if (action.wake_at)
+        timer_start_within(&agent->wake, MIN(action.wake_at - situation.now,
+                                             in_transaction && agent->host->root->offline ? 250 * MSEC : HOUR));
+
+    situation.changing = agent->running == NEXT_APPLY || agent->running == NEXT_RESUME;
+    bool busy = situation.changing || in_transaction || agent->running == NEXT_PREPARE;
+    drift_follow(agent->drift, journal && !busy ? journal->current.id : NULL);
+    survey_run(agent->survey, link_kube(agent->link), situation.node, busy);
+
+    /* The first patch carries the inventory, so that the coordinator never plans a host without its cards. */
+    if (situation.node && survey_is_ready(agent->survey)) {
+        g_autoptr(Json) patch = resource_new_patch(NULL);
+        survey_patch(agent->survey, situation.node, situation.drift, patch);
+        if (!agent->options.observe_only)
+            status_patch(&situation, patch);
+        link_patch(agent->link, patch);
+    }
+    tell_systemd(agent);
+}
+
+void agent_run(Host *host, AgentOptions options)
+{
+    bool stopping = false;
+    signal(SIGCHLD, SIG_IGN);
+    g_auto(Agent) agent = {.host = host, .options = options, .loop = loop_new_for_daemon(&stopping)};
+    timer_init(&agent.wake, agent.loop, reconcile, &agent);
+    timer_init(&agent.reload, agent.loop, load_journal, &agent);
+    agent.link = link_new(agent.loop, host->root, options.kubeconfig, options.node_name, wake, &agent);
+    agent.drift = drift_new(agent.loop, host, wake, &agent);
+    agent.survey = survey_new(agent.loop, host, options.observe_only, wake, &agent);
+    load_journal(&agent);
+
+    /* A worker from before a restart may be about to apply. This one waits for its lock, and no drain is withdrawn
+     * meanwhile. */
+    if (!options.observe_only && agent.journal && agent.journal->transaction.phase == PHASE_PREPARED)
+        start(&agent, (NextAction){.kind = NEXT_RESUME});
+
+    log_info("%s Node %s.", options.observe_only ? "Observing" : "Following", options.node_name);
+    sd_notify(false, "READY=1");
+    while (!stopping)
+        loop_run_once(agent.loop);
+}

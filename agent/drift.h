@@ -1,0 +1,17 @@
+/* Notices when the host stops matching its config: by inotify, at the start, and on a slow timer. */
+#pragma once
+
+#include "agent/update/host.h"
+#include "common/loop.h"
+
+typedef struct Drift Drift;
+
+/* CHANGED is called when drift_describe() would say something else. */
+Drift *drift_new(sd_event *loop, const Host *host, LoopCallback changed, void *userdata);
+void drift_free(Drift *drift);
+
+/* The generation to compare with; NULL while there is none, or while an update changes the host. */
+void drift_follow(Drift *drift, const char *generation);
+
+/* How the host differs from that generation, or NULL. */
+const char *drift_describe(const Drift *drift);

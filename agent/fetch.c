@@ -1,0 +1,165 @@
+#include "agent/fetch.h"
+
+#include "common/node.h"
+#include "common/policy.h"
+#include "common/text.h"
+#include "hw/bluefield/target.h"
+
+typedef struct {
+    Fetch *fetch;
+    KubeCall *call;
+    Json *into;
+    char *key;
+    char *subject;
+    bool optional;
+} Part;
+
+struct Fetch {
+    Kube *kube;
+    Json *answers;
+    GPtrArray *parts;
+    GError *error;
+    Timer finish;
+    FetchCallback callback;
+    void *userdata;
+};
+
+static void part_free(Part *part)
+{
+    kube_cancel(&part->call);
+    g_free(part->key);
+    g_free(part->subject);
+    g_free(part);
+}
+
+void fetch_free(Fetch *fetch)
+{
+    if (!fetch)
+        return;
+    g_ptr_array_unref(fetch->parts);
+    json_free(fetch->answers);
+    g_clear_error(&fetch->error);
+    timer_done(&fetch->finish);
+    g_free(fetch);
+}
+
+static void finish(void *userdata)
+{
+    Fetch *fetch = userdata;
+    g_autoptr(GError) error = g_steal_pointer(&fetch->error);
+    g_autoptr(Json) answers = error ? NULL : json_ref(fetch->answers);
+    fetch->callback(answers, error, fetch->userdata);
+}
+
+static void on_answer(const KubeReply *reply, void *userdata)
+{
+    Part *part = userdata;
+    Fetch *fetch = part->fetch;
+    if (!reply->error)
+        json_set(part->into, part->key, json_object_new_string_len(reply->text->str, (int)reply->text->len));
+    else if (!fetch->error && reply->status != HTTP_NOT_FOUND)
+        error_set(&fetch->error, error_code(reply->error), "cannot read %s: %s", part->subject, reply->error->message);
+    else if (!fetch->error && !part->optional)
+        error_set(&fetch->error, ERROR_TARGET_MISSING, "%s does not exist", part->subject);
+
+    ARRAY_FOREACH (const Part, other, fetch->parts)
+        if (other->call)
+            return;
+    finish(fetch);
+}
+
+static void ask(Fetch *fetch, KubeRequest request, Json *into, const char *key, bool optional)
+{
+    Part *part = g_new(Part, 1);
+    g_autofree char *name = request.name ? resource_key(request.namespace, request.name) : g_strdup("objects");
+    *part = (Part){fetch, NULL, into, g_strdup(key), g_strconcat(request.resource->kind, " ", name, NULL), optional};
+    g_ptr_array_add(fetch->parts, part);
+    request.unparsed = true;
+    kube_send(fetch->kube, request, &part->call, on_answer, part);
+}
+
+static bool ask_for_cards(Fetch *fetch, const char *dpus, GError **error)
+{
+    g_autoptr(Json) map = json_parse(dpus, NULL);
+    if (!json_is_object(map) || json_length(map) > NODE_MAX_CARDS)
+        return fail(error, ERROR_INVALID_TARGET, "%s is not a map of at most %d serials", note_key(NOTE_DESIRED_DPUS),
+                    NODE_MAX_CARDS);
+
+    Json *secrets = json_ensure(fetch->answers, "secrets", json_map);
+    JSON_FOREACH_MEMBER (serial, value, map) {
+        g_autofree char *secret = card_target_secret(json_as_string(value) ?: "");
+        g_auto(GStrv) place = g_strsplit(secret, "/", 2);
+        if (!serial_is_valid(serial) || g_strv_length(place) != 2 || !text_is_object_name(place[0]) ||
+            !text_is_object_name(place[1]))
+            return fail(error, ERROR_INVALID_TARGET, "%s must map serials to NAMESPACE/SECRET",
+                        note_key(NOTE_DESIRED_DPUS));
+        if (json_at(secrets, secret))
+            continue;
+        json_set(secrets, secret, json_text(""));
+        ask(fetch, (KubeRequest){.resource = &RESOURCE_SECRET, .namespace = place[0], .name = place[1]}, secrets,
+            secret, false);
+    }
+    return true;
+}
+
+Fetch *fetch_start(Kube *kube, const char *config, const char *known_config, const char *dpus, FetchCallback callback,
+                   void *userdata)
+{
+    Fetch *fetch = g_new(Fetch, 1);
+    *fetch = (Fetch){kube, json_of("config", json_text(config), "dpus", json_text(dpus)), array_new(part_free),
+                     .callback = callback, .userdata = userdata};
+    timer_init(&fetch->finish, kube_loop(kube), finish, fetch);
+
+    if (!text_is_object_name(config))
+        error_set(&fetch->error, ERROR_INVALID_TARGET, "\"%.300s\" is not the name of a MachineConfig", config);
+    if (fetch->error || (dpus && !ask_for_cards(fetch, dpus, &fetch->error))) {
+        g_ptr_array_set_size(fetch->parts, 0);
+        timer_start(&fetch->finish, 0);
+        return fetch;
+    }
+    if (!str_equal(config, CONFIG_ADOPTED))
+        ask(fetch, (KubeRequest){.resource = &RESOURCE_MACHINE_CONFIG, .name = config}, fetch->answers, "machineConfig",
+            str_equal(config, known_config));
+    ask(fetch, (KubeRequest){.resource = &RESOURCE_POLICY}, fetch->answers, "policies", true);
+    return fetch;
+}
+
+static Json *card_target(const char *name, const char *secret_text, GError **error)
+{
+    g_autoptr(Json) secret = json_parse(secret_text, NULL);
+    g_autoptr(GBytes) content = text_decode_base64(json_string_at(secret, "data", DPU_TARGET_KEY) ?: "");
+    Json *target = content ? json_parse_bytes(content, NULL) : NULL;
+    return target ? json_of("name", json_text(name), "target", target)
+                  : fail_null(error, ERROR_INVALID_TARGET, "Secret %s holds no readable " DPU_TARGET_KEY, name);
+}
+
+Json *fetch_assemble_target(Json *answers, Json *labels, GError **error)
+{
+    const char *config = json_string_at(answers, "config");
+    const char *dpus = json_string_at(answers, "dpus");
+    g_autoptr(Json) target = json_of("name", json_text_take(target_name(config, dpus)), "config", json_text(config),
+                                     "dpus", json_text(dpus));
+    if (json_at(answers, "machineConfig")) {
+        g_autoptr(Json) machine_config = json_parse(json_string_at(answers, "machineConfig"), error);
+        if (!machine_config)
+            return fail_prefix_null(error, "MachineConfig %s: ", config);
+        json_set(target, "spec", json_ref(json_at(machine_config, "spec")) ?: json_map());
+    }
+    if (json_at(answers, "policies")) {
+        g_autoptr(Json) policies = json_parse(json_string_at(answers, "policies"), error);
+        if (!policies)
+            return fail_prefix_null(error, "RolloutPolicies: ");
+        g_autoptr(Labels) node_labels = labels_new(labels);
+        json_set(target, "policy", json_ref(policy_choose(json_at(policies, "items"), node_labels)));
+    }
+
+    g_autoptr(Json) map = json_parse(dpus, NULL);
+    JSON_FOREACH_MEMBER (serial, name, map) {
+        g_autofree char *secret = card_target_secret(json_as_string(name));
+        Json *card = card_target(json_as_string(name), json_string_at(answers, "secrets", secret), error);
+        if (!card)
+            return NULL;
+        json_set(json_ensure(target, "cards", json_map), serial, card);
+    }
+    return g_steal_pointer(&target);
+}

@@ -1,0 +1,17 @@
+/* Reads a target's objects from the API server, all at once. They stay text: only the worker parses them. */
+#pragma once
+
+#include "common/kube/client.h"
+
+typedef struct Fetch Fetch;
+
+/* ANSWERS is {"config", "dpus", "machineConfig", "policies", "secrets": {NAME: text}}, or NULL with an ERROR. */
+typedef void (*FetchCallback)(Json *answers, const GError *error, void *userdata);
+
+/* A MachineConfig called KNOWN_CONFIG may be missing, since the host has a copy. The callback may free the fetch. */
+Fetch *fetch_start(Kube *kube, const char *config, const char *known_config, const char *dpus, FetchCallback callback,
+                   void *userdata);
+void fetch_free(Fetch *fetch);
+
+/* In the worker: the target that ANSWERS amount to for a node with LABELS. */
+Json *fetch_assemble_target(Json *answers, Json *labels, GError **error);

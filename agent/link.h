@@ -1,0 +1,24 @@
+/* The agent's connection to its Node: it watches that one object, and patches it. */
+#pragma once
+
+#include "common/kube/client.h"
+#include "common/node.h"
+#include "common/root.h"
+
+typedef struct Link Link;
+
+/* With a NULL KUBECONFIG the kubelet's is looked for. The link waits, and says why, until the file is usable. */
+Link *link_new(sd_event *loop, const Root *root, const char *kubeconfig, const char *node_name, LoopCallback changed,
+               void *userdata);
+void link_free(Link *link);
+
+/* Each is NULL until it is known. */
+Kube *link_kube(const Link *link);
+const Node *link_node(const Link *link);
+const char *link_kubeconfig(const Link *link);
+
+/* Why the Node cannot be read or written, or NULL. */
+const char *link_trouble(const Link *link);
+
+/* Sends PATCH unless it is empty or another is under way. CHANGED is called when it is time to try again. */
+void link_patch(Link *link, Json *patch);

@@ -1,0 +1,115 @@
+#include "agent/situation.h"
+
+#include "common/channel.h"
+#include "common/progress.h"
+
+static bool is_wanted(const Situation *situation, const char *target)
+{
+    g_autofree char *wanted = node_target_name(situation->node);
+    return str_equal(wanted, target);
+}
+
+static bool is_same_try(const Situation *situation, const char *target, const char *retry)
+{
+    return is_wanted(situation, target) && str_equal(retry, situation->node->notes[NOTE_RETRY]);
+}
+
+static bool was_refused(const Situation *situation)
+{
+    return situation->refusal->error && is_same_try(situation, situation->refusal->target, situation->refusal->retry);
+}
+
+bool situation_is_prepared(const Situation *situation)
+{
+    const Transaction *transaction = &situation->journal->transaction;
+    if (transaction->phase != PHASE_PREPARED || !is_wanted(situation, transaction->generation.target) ||
+        was_refused(situation))
+        return false;
+    /* A token that was withdrawn is spent: an old answer could be taken for a new one. */
+    g_autofree char *withdrawal = g_strconcat(UNCORDON_PREFIX, transaction->generation.id, NULL);
+    return !str_equal(situation->node->notes[NOTE_DESIRED_DRAIN], withdrawal);
+}
+
+bool situation_needs_effect(const Situation *situation)
+{
+    Json *needs = situation->journal->transaction.needs;
+    return json_bool_at(needs, "drain") || json_length(json_at(needs, "cards"));
+}
+
+GError *situation_failure(const Situation *situation, int64_t *ret_retry_at)
+{
+    const Failure *failure = &situation->journal->failure;
+    *ret_retry_at = 0;
+    if (was_refused(situation)) {
+        *ret_retry_at = situation->refusal->retry_at;
+        return g_error_copy(situation->refusal->error);
+    }
+    if (!is_same_try(situation, failure->target, failure->retry) || situation_is_prepared(situation) ||
+        situation->journal->transaction.phase > PHASE_PREPARED)
+        return NULL;
+
+    GError *error = error_from_json(failure->error);
+    int64_t pause = error_code(error) == ERROR_INTERRUPTED ? SECOND : 30 * SECOND;
+    if (error_code_class(error_code(error)) == ERROR_CLASS_TRANSIENT && failure->attempts < MAX_AUTOMATIC_ATTEMPTS)
+        *ret_retry_at = failure->time + pause * failure->attempts * failure->attempts;
+    return error;
+}
+
+bool situation_is_settled(const Situation *situation)
+{
+    const Journal *journal = situation->journal;
+    g_autoptr(Json) installed = node_json(situation->node, NOTE_INSTALLED_DPUS);
+    return !journal->transaction.phase && !journal->failure.target && !situation->refusal->error &&
+           is_wanted(situation, journal->current.target ?: CONFIG_ADOPTED) &&
+           journal_knows_installs(journal, installed);
+}
+
+static NextAction at(const Situation *situation, int64_t time, NextKind kind)
+{
+    return time <= situation->now ? (NextAction){.kind = kind} : (NextAction){.wake_at = time};
+}
+
+static NextAction after_prepare(const Situation *situation)
+{
+    const Node *node = situation->node;
+    const Transaction *transaction = &situation->journal->transaction;
+    if (!situation_needs_effect(situation))
+        return (NextAction){.kind = NEXT_APPLY};
+
+    g_autofree char *request = g_strconcat(DRAIN_PREFIX, transaction->generation.id, NULL);
+    if (!str_equal(node->notes[NOTE_DESIRED_DRAIN], request) || node_drain_is_pending(node))
+        return (NextAction){0};
+    /* Someone has uncordoned the node since the answer, so pods may be back. Preparing again asks anew. */
+    bool drain = json_bool_at(transaction->needs, "drain") || effect_includes_drain(node);
+    return drain && !node->unschedulable ? (NextAction){.kind = NEXT_PREPARE}
+                                         : (NextAction){.kind = NEXT_APPLY, .drained = drain};
+}
+
+NextAction next_action(const Situation *situation)
+{
+    const Node *node = situation->node;
+    const Journal *journal = situation->journal;
+    /* This needs no API server: a rollback must work without one. */
+    if (journal && journal->transaction.phase > PHASE_PREPARED) {
+        bool rebooted = journal->transaction.phase == PHASE_REBOOTING &&
+                        !str_equal(journal->transaction.boot_id, situation->boot_id);
+        return at(situation, rebooted && !situation->stuck ? 0 : situation->resume_at, NEXT_RESUME);
+    }
+    if (!journal || !node || !node->notes[NOTE_CURRENT_CONFIG] || !node->notes[NOTE_DESIRED_CONFIG] || node->deleting ||
+        node_is_held(node))
+        return (NextAction){0};
+    if (situation_is_prepared(situation))
+        return after_prepare(situation);
+
+    /* One request is seen through before the next begins. A broken host keeps its drain until something mends it. */
+    if (node_wants_drain(node) ? !journal->failure.broken : node_drain_is_pending(node))
+        return (NextAction){0};
+
+    int64_t retry_at = 0;
+    g_autoptr(GError) failure = situation_failure(situation, &retry_at);
+    if (failure)
+        return retry_at ? at(situation, retry_at, NEXT_PREPARE) : (NextAction){0};
+    if (!situation_is_settled(situation))
+        return (NextAction){.kind = NEXT_PREPARE};
+    return situation->drift ? at(situation, situation->repair_at, NEXT_REPAIR) : (NextAction){0};
+}

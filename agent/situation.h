@@ -1,0 +1,60 @@
+/* The agent's decisions, as pure functions of its Node and its journal. */
+#pragma once
+
+#include "agent/update/journal.h"
+#include "common/node.h"
+
+enum {
+    MAX_AUTOMATIC_ATTEMPTS = 3
+};
+
+/* A target that failed before the host was touched. Only the daemon remembers it: trying again is harmless. */
+typedef struct {
+    char *target;
+    char *retry;
+    GError *error;
+    int64_t retry_at; /* 0 if a retry cannot help */
+    unsigned attempts;
+} Refusal;
+
+typedef struct {
+    const Node *node; /* NULL until the API server has answered */
+    const Journal *journal;
+    const GError *stuck; /* the journal is damaged, or its transaction cannot be moved on */
+    const Refusal *refusal;
+    const char *drift; /* how the host differs from the current generation, or NULL */
+    const char *boot_id;
+    bool changing; /* a worker may be changing the host right now */
+    int64_t now;
+    int64_t resume_at; /* earliest times for another worker of each kind */
+    int64_t repair_at;
+} Situation;
+
+typedef enum {
+    NEXT_WAIT,
+    NEXT_RESUME,
+    NEXT_PREPARE,
+    NEXT_APPLY,
+    NEXT_REPAIR
+} NextKind;
+
+typedef struct {
+    NextKind kind;
+    bool drained;    /* for NEXT_APPLY */
+    int64_t wake_at; /* for NEXT_WAIT; 0 if only an event can change it */
+} NextAction;
+
+/* What to do when no worker is running. */
+NextAction next_action(const Situation *situation);
+
+/* The failure of the Node's target, or NULL. *RET_RETRY_AT is 0 unless it is tried again by itself. */
+GError *situation_failure(const Situation *situation, int64_t *ret_retry_at);
+
+/* Whether the journal holds a prepared transaction that is still wanted. */
+bool situation_is_prepared(const Situation *situation);
+bool situation_needs_effect(const Situation *situation);
+/* Whether the host runs the Node's target, with nothing left to look into. */
+bool situation_is_settled(const Situation *situation);
+
+/* Adds to PATCH what the Node's annotations should say and do not. */
+void status_patch(const Situation *situation, Json *patch);

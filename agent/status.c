@@ -1,0 +1,131 @@
+/* What the agent says on its Node. */
+#include "agent/situation.h"
+
+#include "common/channel.h"
+#include "common/kube/resource.h"
+#include "common/progress.h"
+#include "common/text.h"
+
+/* A Node that was deleted and has registered again gets its annotations back from the journal. */
+static void adopt(const Situation *situation, Json *patch)
+{
+    const Node *node = situation->node;
+    const Journal *journal = situation->journal;
+    const Generation *desired =
+        journal->transaction.phase > PHASE_PREPARED ? &journal->transaction.generation : &journal->current;
+    json_set(json_at(patch, "metadata"), "resourceVersion", json_text(node->version));
+    node_patch_note(node, patch, NOTE_CURRENT_CONFIG, node->notes[NOTE_CURRENT_CONFIG] ?: journal->current.config ?: CONFIG_ADOPTED);
+    node_patch_note(node, patch, NOTE_STATE, desired == &journal->current ? STATE_DONE : STATE_WORKING);
+    if (node->notes[NOTE_DESIRED_CONFIG])
+        return;
+    node_patch_note(node, patch, NOTE_DESIRED_CONFIG, desired->config ?: CONFIG_ADOPTED);
+    node_patch_note(node, patch, NOTE_DESIRED_DPUS, desired->dpus);
+}
+
+/* Returns whether a request is open afterwards. */
+static bool patch_drain_request(const Situation *situation, Json *patch)
+{
+    const Node *node = situation->node;
+    const Journal *journal = situation->journal;
+    g_autofree char *request = NULL;
+    if (situation->changing || journal->transaction.phase > PHASE_PREPARED || node_is_held(node))
+        request = NULL;
+    else if (situation_is_prepared(situation) && situation_needs_effect(situation))
+        request = g_strconcat(DRAIN_PREFIX, journal->transaction.generation.id, NULL);
+    else if (node_wants_drain(node) && !journal->failure.broken)
+        request = g_strconcat(UNCORDON_PREFIX, node->notes[NOTE_DESIRED_DRAIN] + strlen(DRAIN_PREFIX), NULL);
+
+    if (request)
+        node_patch_note(node, patch, NOTE_DESIRED_DRAIN, request);
+    return request || node_wants_drain(node) || node_drain_is_pending(node);
+}
+
+static Json *current_cards(const Journal *journal)
+{
+    Json *cards = json_map();
+    JSON_FOREACH_MEMBER (serial, record, journal->cards)
+        if (json_at(record, "install") || json_bool_at(record, "dirty"))
+            json_set(cards, serial,
+                     json_of("target", json_ref(json_at(record, "target")), "version",
+                             json_ref(json_at(record, "version")), "broken", json_ref(json_at(record, "dirty"))));
+    return cards;
+}
+
+static GError *find_failure(const Situation *situation, bool *ret_retryable)
+{
+    int64_t retry_at = 0;
+    GError *failure = situation->stuck ? g_error_copy(situation->stuck)
+                                       : error_from_json(situation->journal->transaction.error) ?: situation_failure(situation, &retry_at);
+    if (!failure && situation->drift && situation_is_settled(situation))
+        failure = g_error_new_literal(REFIT_ERROR, ERROR_DRIFT, situation->drift);
+    *ret_retryable = failure && error_code_class(error_code(failure)) == ERROR_CLASS_TRANSIENT;
+    return failure;
+}
+
+static void patch_failure(const Node *node, Json *patch, const GError *failure)
+{
+    g_autofree char *text = error_text(failure);
+    g_autofree char *reason = text_printable(text, REASON_LIMIT);
+    bool unreconcilable = error_code_class(error_code(failure)) == ERROR_CLASS_UNRECONCILABLE;
+    node_patch_note(node, patch, NOTE_STATE, unreconcilable ? STATE_UNRECONCILABLE : STATE_DEGRADED);
+    node_patch_note(node, patch, NOTE_REASON, reason);
+}
+
+static void describe_transaction(const Situation *situation, Progress *progress)
+{
+    const Transaction *transaction = &situation->journal->transaction;
+    progress->target = transaction->generation.target;
+    progress->phase = transaction->phase == PHASE_PREPARED && situation_needs_effect(situation)
+                          ? PROGRESS_DRAINING
+                          : phase_name(transaction->phase);
+    progress->needs = transaction->needs;
+    progress->waiting = transaction->waiting;
+    progress->since = transaction->since;
+    JSON_FOREACH_MEMBER (serial, job, transaction->cards)
+        json_set(progress->cards, serial, json_text(json_string_at(job, "phase") ?: "Pending"));
+}
+
+void status_patch(const Situation *situation, Json *patch)
+{
+    const Node *node = situation->node;
+    const Journal *journal = situation->journal;
+    if (!journal) {
+        patch_failure(node, patch, situation->stuck);
+        return;
+    }
+    g_autoptr(Json) cards = current_cards(journal);
+    node_patch_json(node, patch, NOTE_CURRENT_DPUS, cards);
+    if (!node->notes[NOTE_CURRENT_CONFIG] || !node->notes[NOTE_DESIRED_CONFIG]) {
+        adopt(situation, patch);
+        return;
+    }
+
+    g_autofree char *wanted = node_target_name(node);
+    g_autoptr(Json) card_phases = json_map();
+    Progress progress = {.target = wanted, .cards = card_phases};
+    g_autoptr(GError) failure = find_failure(situation, &progress.retryable);
+    bool requesting = patch_drain_request(situation, patch);
+    bool settled = situation_is_settled(situation) && !situation->changing;
+    bool done = settled && !requesting;
+
+    if (journal->transaction.phase > PHASE_PREPARED || situation_is_prepared(situation))
+        describe_transaction(situation, &progress);
+    else
+        progress.phase = done                  ? PROGRESS_DONE
+                         : failure && !settled ? PROGRESS_FAILED
+                         : settled             ? PROGRESS_RELEASING
+                         : situation->changing ? phase_name(PHASE_APPLYING)
+                                               : PROGRESS_PREPARING;
+    progress.code = failure ? error_code_name(error_code(failure)) : NULL;
+    g_autoptr(Json) told = progress_to_json(&progress);
+    node_patch_json(node, patch, NOTE_PROGRESS, told);
+
+    if (done || (failure && journal->current.config))
+        node_patch_note(node, patch, NOTE_CURRENT_CONFIG, journal->current.config ?: CONFIG_ADOPTED);
+    if (failure) {
+        patch_failure(node, patch, failure);
+        return;
+    }
+    node_patch_note(node, patch, NOTE_STATE, done ? STATE_DONE : STATE_WORKING);
+    node_patch_note(node, patch, NOTE_REASON, "");
+}

@@ -1,0 +1,16 @@
+/* Makes many files durable at once. It syncs only those files: syncfs() would wait for every other program's too. */
+#pragma once
+
+#include "common/root.h"
+
+typedef struct Barrier Barrier;
+
+Barrier *barrier_new(const Root *root);
+void barrier_free(Barrier *barrier);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Barrier, barrier_free)
+
+/* Adds the file or directory NAME in the host's DIRECTORY, or with a NULL NAME, the directory itself. */
+void barrier_add(Barrier *barrier, const char *directory, const char *name);
+
+/* Returns when all that was added, and still exists, is on disk. */
+bool barrier_pass(Barrier *barrier, GError **error);

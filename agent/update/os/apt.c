@@ -1,0 +1,81 @@
+#include "agent/update/os/packages.h"
+
+/* A name is never taken for a pattern, nothing is removed to make room, and a config's files win over a package's. */
+#define APT                                                                                                            \
+    "apt-get", "-q", "-y", "-o", "APT::Cmd::Pattern-Only=true", "-o", "DPkg::Lock::Timeout=600", "-o",                 \
+        "Dpkg::Options::=--force-confold", "--no-install-recommends", "--no-remove"
+
+static GPtrArray *translate(const Host *host, const char *wish, GError **error)
+{
+    g_autofree char *architecture = NULL;
+    if (!packages_run(host, STRV("dpkg", "--print-architecture"), NULL, &architecture, error))
+        return NULL;
+    g_autofree char *distribution = root_read_setting(host->root, "/etc/os-release", "ID");
+    bool ubuntu = str_equal(distribution, "ubuntu");
+    g_autofree char *headers = g_strconcat("kernel-devel linux-headers-", ubuntu ? "generic" : architecture, NULL);
+    g_autofree char *realtime =
+        ubuntu ? g_strdup("realtime linux-realtime") : g_strconcat("realtime linux-image-rt-", architecture, NULL);
+    return packages_look_up(STRV("kerberos krb5-user", "ipsec libreswan", "two-node-ha pacemaker pcs fence-agents",
+                                 "64k-pages linux-generic-64k", headers, realtime),
+                            wish);
+}
+
+static GHashTable *list_installed(const Host *host, GError **error)
+{
+    g_autofree char *output = NULL;
+    if (!packages_run(host, STRV("dpkg-query", "-W", "-f", "${db:Status-Status} ${Package}\\n"), NULL, &output, error))
+        return NULL;
+    GHashTable *installed = table_new(NULL);
+    g_auto(GStrv) lines = g_strsplit(output, "\n", -1);
+    /* A package whose install failed half-way is there enough to need removing. */
+    STRV_FOREACH (line, lines)
+        if (strchr(line, ' ') && !g_str_has_prefix(line, "not-installed ") && !g_str_has_prefix(line, "config-files "))
+            g_hash_table_add(installed, g_strdup(strchr(line, ' ') + 1));
+    return installed;
+}
+
+static bool download(const Host *host, const GPtrArray *wished, GError **error)
+{
+    return packages_run(host, STRV("apt-get", "-q", "update"), NULL, NULL, error) &&
+           packages_run(host, STRV(APT, "install", "--download-only"), wished, NULL, error);
+}
+
+static GPtrArray *would_add(const Host *host, const char *package, GError **error)
+{
+    g_autofree char *output = NULL;
+    if (!packages_run(host, STRV(APT, "install", "--simulate", package), NULL, &output, error))
+        return NULL;
+    GPtrArray *added = array_new(g_free);
+    g_auto(GStrv) lines = g_strsplit(output, "\n", -1);
+    STRV_FOREACH (line, lines) {
+        /* "Inst NAME (NEW ...)"; an upgrade has "[OLD]" after the name. */
+        g_auto(GStrv) words = g_strsplit(line, " ", 4);
+        if (g_strv_length(words) >= 3 && str_equal(words[0], "Inst") && words[2][0] == '(')
+            g_ptr_array_add(added, g_strdup(words[1]));
+    }
+    return added;
+}
+
+static bool download_again(const Host *host, const GPtrArray *leaving, GError **error)
+{
+    return packages_run(host, STRV(APT, "install", "--reinstall", "--download-only"), leaving, NULL, error);
+}
+
+static bool install(const Host *host, const GPtrArray *packages, GError **error)
+{
+    return packages_run(host, STRV(APT, "install", "--no-download"), packages, NULL, error);
+}
+
+static bool remove_packages(const Host *host, const GPtrArray *packages, bool only_check, GError **error)
+{
+    return packages_run(host, STRV("dpkg", "--force-remove-reinstreq", "--remove", only_check ? "--dry-run" : NULL),
+                        packages, NULL, error);
+}
+
+static bool mend(const Host *host, GError **error)
+{
+    return packages_run(host, STRV("dpkg", "--force-confold", "--configure", "--pending"), NULL, NULL, error);
+}
+
+const PackageManager PACKAGES_APT = {"apt-get",      translate, list_installed,  download, would_add,
+                                     download_again, install,   remove_packages, mend};

@@ -1,0 +1,149 @@
+/* The start of a transaction: plan, stage, and the journal entry after which the host may change. */
+#include "agent/update/update.h"
+
+#include "agent/update/health.h"
+#include "agent/update/stage.h"
+#include "common/log.h"
+#include "common/text.h"
+
+Update *update_open(const Host *host, bool wait, GError **error)
+{
+    g_autoptr(Update) update = g_new(Update, 1);
+    *update = (Update){.host = host, .lock = store_lock(host->root, wait, error)};
+    update->journal = update->lock < 0 ? NULL : journal_load(host->root, error);
+    if (!update->journal ||
+        (!root_exists(host->root, STORE "/" STORE_JOURNAL) && !journal_save(host->root, update->journal, error)))
+        return NULL;
+    return g_steal_pointer(&update);
+}
+
+void update_free(Update *update)
+{
+    if (!update)
+        return;
+    journal_free(update->journal);
+    json_free(update->target);
+    json_free(update->record);
+    fd_close(&update->lock);
+    g_free(update);
+}
+
+Plan *update_plan(Update *update, Json *target, PlanPurpose purpose, GError **error)
+{
+    const Transaction *transaction = &update->journal->transaction;
+    if (transaction->phase > PHASE_PREPARED)
+        return fail_null(error, ERROR_BUSY, "the update to %s is still in the phase %s", transaction->generation.target,
+                         phase_name(transaction->phase));
+    if (host_runs_upstream_daemon(update->host))
+        return fail_null(error, ERROR_BUSY, "machine-config-daemon runs on this host, so Refit changes nothing");
+
+    json_take(&update->target, json_ref(target));
+    return plan_new(update->host, update->journal, target, purpose, error);
+}
+
+static Generation generation_of(const Plan *plan)
+{
+    return (Generation){
+        .id = text_random_token(),
+        .target = json_strdup_at(plan->target, "name"),
+        .config = json_strdup_at(plan->target, "config"),
+        .dpus = json_strdup_at(plan->target, "dpus"),
+        .digest = config_digest(plan->config),
+        .retry = json_strdup_at(plan->target, "retry"),
+    };
+}
+
+/* Whether the journal already says all that a commit would. */
+static bool is_on_record(const Plan *plan, const Generation *generation)
+{
+    const Journal *journal = plan->journal;
+    return !journal->transaction.phase && !journal->failure.target && !json_at(plan->target, "cards") &&
+           !json_at(plan->target, "installed") && str_equal(journal->current.target, generation->target) &&
+           str_equal(journal->current.digest, generation->digest) && json_object_equal(plan->previous, plan->state);
+}
+
+static bool check_reboot_limit(const Plan *plan, const Generation *generation, GError **error)
+{
+    Journal *journal = plan->journal;
+    g_autofree char *key = g_strconcat(generation->target, " ", generation->retry, NULL);
+    if (!str_equal(journal->reboots_for, key)) {
+        str_take(&journal->reboots_for, g_steal_pointer(&key));
+        journal->reboots = 0;
+    }
+    return !plan->actions.reboot || journal->reboots < UPDATE_MAX_REBOOTS ||
+           fail(error, ERROR_REBOOT_LIMIT, "the host has rebooted %d times for %s", UPDATE_MAX_REBOOTS,
+                generation->target);
+}
+
+static bool stage_steps(Plan *plan, const char *id, Barrier *barrier, GError **error)
+{
+    g_autofree char *directory = store_generation_path(id);
+    if (!store_write(plan->host->root, directory, GENERATION_TARGET, plan->target, barrier, error))
+        return false;
+    for (const Step *const *step = STEPS; *step; step++)
+        if ((*step)->stage && !(*step)->stage(plan, id, barrier, error))
+            return false;
+    return true;
+}
+
+static bool write_record(Update *update, const Plan *plan, const char *id, Barrier *barrier, GError **error)
+{
+    g_autofree char *directory = store_generation_path(id);
+    json_take(&update->record, json_of("state", json_ref(plan->state), "work", json_ref(plan->work), "actions",
+                                       json_ref(plan->actions.list), "reboot", json_flag(plan->actions.reboot),
+                                       "health", health_baseline(plan), "host", json_ref(plan->host->settings)));
+    return store_write(plan->host->root, directory, GENERATION_RECORD, update->record, barrier, error);
+}
+
+static Grant grant_needed(const Plan *plan)
+{
+    return plan->actions.drain                                     ? GRANT_DRAINED
+           : plan->fetched || json_at(plan->work, STEP_CARDS.name) ? GRANT_CONFIRMED
+                                                                   : GRANT_NONE;
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Generation, generation_done)
+
+static bool begin(Update *update, Plan *plan, Generation *generation, Grant grant, bool may_reboot, GError **error)
+{
+    const Root *root = update->host->root;
+    g_autoptr(Barrier) barrier = barrier_new(root);
+    if (!check_reboot_limit(plan, generation, error) || !stage_steps(plan, generation->id, barrier, error))
+        return false;
+
+    /* Staging that is not followed by Apply was a rehearsal. Apply plans again, since a drain can take hours. */
+    bool granted = grant >= grant_needed(plan);
+    if (!granted)
+        stage_discard(root, generation->id);
+    if ((granted && !write_record(update, plan, generation->id, barrier, error)) || !barrier_pass(barrier, error))
+        return false;
+
+    journal_drop_transaction(update->journal);
+    update->journal->transaction = (Transaction){
+        .generation = *generation,
+        .phase = granted ? PHASE_APPLYING : PHASE_PREPARED,
+        .since = g_get_real_time(),
+        .needs = plan_needs(plan),
+        .drained = grant == GRANT_DRAINED,
+        .may_reboot = may_reboot,
+        .boot_id = root_boot_id(root),
+        .cards = granted ? json_copy(json_at(plan->work, STEP_CARDS.name)) : NULL,
+    };
+    *generation = (Generation){0};
+    return journal_save(root, update->journal, error);
+}
+
+bool update_start(Update *update, Plan *plan, Grant grant, bool may_reboot, GError **error)
+{
+    g_auto(Generation) generation = generation_of(plan);
+    if (!plan->changes->len && is_on_record(plan, &generation))
+        return true;
+    if (!begin(update, plan, &generation, grant, may_reboot, error))
+        return false;
+
+    const Transaction *transaction = &update->journal->transaction;
+    LogFields fields = {.target = transaction->generation.target, .phase = phase_name(transaction->phase)};
+    log_write(LOG_INFO, fields, "%s %s: %u change%s; action: %s.", fields.phase, fields.target, plan->changes->len,
+              plan->changes->len == 1 ? "" : "s", json_string_at(transaction->needs, "action"));
+    return transaction->phase == PHASE_PREPARED || update_apply(update, error);
+}

@@ -1,0 +1,51 @@
+/* The transaction: straight-line, blocking code that the agent's worker and refitctl both run. */
+#pragma once
+
+#include "agent/update/cards.h"
+
+/* How far the caller lets an update go. One that needs more stops as Prepared, with the host untouched. */
+typedef enum {
+    GRANT_NONE,      /* only what needs no node effect, and only if nothing had to be fetched first */
+    GRANT_CONFIRMED, /* the target is still wanted, and the cards' node effect holds */
+    GRANT_DRAINED,
+} Grant;
+
+typedef struct {
+    const Host *host;
+    Journal *journal;
+    int lock;
+    CardProgress progress;
+    bool early;   /* early in boot: only undo files, and leave the rest for later */
+    Json *target; /* of the transaction under way, or of the last one that this process worked on */
+    Json *record; /* {"state", "work", "actions", "reboot", "health", "host"} */
+} Update;
+
+/* Takes the lock and loads the journal. */
+Update *update_open(const Host *host, bool wait, GError **error);
+void update_free(Update *update);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Update, update_free)
+
+/* Plans TARGET. No transaction may be past Prepared. */
+Plan *update_plan(Update *update, Json *target, PlanPurpose purpose, GError **error);
+
+/*
+ * Stages PLAN and, as far as GRANT allows, applies it. What became of a transaction that began is in the journal:
+ * committed, failed and undone, or waiting for a reboot. An error means that none began, or that it is stuck.
+ */
+bool update_start(Update *update, Plan *plan, Grant grant, bool may_reboot, GError **error);
+
+/* For update_start(): switches the host over, for the first and only time, and goes on as update_resume(). */
+bool update_apply(Update *update, GError **error);
+
+/* Takes the journal's transaction as far as it goes. An error means that it is stuck, and should be resumed later. */
+bool update_resume(Update *update, GError **error);
+
+/* Undoes a transaction that refitctl left to wait for a reboot, if that has not happened. */
+bool update_withdraw(Update *update, GError **error);
+
+/* Removes from the store what nothing refers to. */
+void update_tidy(Update *update);
+
+enum {
+    UPDATE_MAX_REBOOTS = 4
+};

@@ -1,0 +1,65 @@
+/* Prunes the store. It goes by what is on disk, so it also clears up after a crash, and may itself be cut short. */
+#include "agent/update/cards.h"
+#include "agent/update/stage.h"
+#include "agent/update/update.h"
+#include "common/cache.h"
+
+static GHashTable *generations_to_keep(const Journal *journal)
+{
+    GHashTable *keep = table_new(NULL);
+    STRV_FOREACH (id, STRV(journal->current.id ?: "", journal->transaction.generation.id))
+        g_hash_table_add(keep, g_strdup(id));
+
+    g_autoptr(GHashTable) digests = table_new(NULL);
+    for (size_t i = json_length(journal->history); i > 0 && g_hash_table_size(digests) < JOURNAL_KEPT_TARGETS; i--) {
+        Json *entry = json_object_array_get_idx(journal->history, i - 1);
+        if (!json_at(entry, "error") && g_hash_table_add(digests, g_strdup(json_string_at(entry, "digest") ?: "")))
+            g_hash_table_add(keep, g_strdup(json_string_at(entry, "id") ?: ""));
+    }
+    return keep;
+}
+
+static void tidy_generations(const Root *root, const Journal *journal)
+{
+    g_autoptr(GHashTable) keep = generations_to_keep(journal);
+    g_autoptr(GPtrArray) ids = root_list(root, STORE_GENERATIONS);
+    ARRAY_FOREACH (const char, id, ids)
+        stage_discard(root, id);
+    store_prune(root, STORE_GENERATIONS, keep);
+}
+
+static void tidy_originals_and_downloads(const Root *root, const Journal *journal)
+{
+    g_autoptr(Json) record =
+        journal->current.id ? store_read_generation(root, journal->current.id, GENERATION_RECORD, NULL) : NULL;
+    if (journal->current.id && !json_is_object(json_at(record, "state", STEP_TREE.name)))
+        return;
+
+    g_autoptr(GHashTable) keep = table_new(NULL);
+    JSON_FOREACH_MEMBER (path, managed, json_at(record, "state", STEP_TREE.name))
+        if (json_string_at(managed, "original"))
+            g_hash_table_add(keep, json_strdup_at(managed, "original"));
+    JSON_FOREACH_MEMBER (name, flag, json_at(record, "state", "downloads"))
+        g_hash_table_add(keep, g_strdup(name));
+    store_prune(root, STORE_ORIGINALS, keep);
+    if (!journal->transaction.phase)
+        store_prune(root, STORE_DOWNLOADS, keep);
+}
+
+void update_tidy(Update *update)
+{
+    /* Not the journal in memory: that is ahead of the disk if its last save failed. */
+    const Root *root = update->host->root;
+    g_autoptr(Journal) journal = journal_load(root, NULL);
+    if (!journal || journal->transaction.phase > PHASE_PREPARED)
+        return;
+    tidy_generations(root, journal);
+    tidy_originals_and_downloads(root, journal);
+
+    auto_fd images = root_open(root, STORE_IMAGES, O_RDONLY | O_DIRECTORY, 0);
+    if (images < 0 || !json_at(update->target, "cards"))
+        return;
+    g_autoptr(GPtrArray) digests = array_new(g_free);
+    cards_list_images(journal, update->target, digests);
+    cache_prune(images, digests);
+}

@@ -1,0 +1,144 @@
+/* Starts a worker and listens to it. */
+#include "agent/worker.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <sys/syscall.h>
+#include <systemd/sd-daemon.h>
+
+#include "agent/update/systemd.h"
+#include "common/channel.h"
+#include "common/io.h"
+#include "common/text.h"
+
+struct Worker {
+    Channel channel;
+    sd_event_source *source;
+    Timer failed_start;
+    int pidfd; /* only of a worker that may be ended */
+    Json *result;
+    WorkerCallback callback;
+    void *userdata;
+};
+
+void worker_free(Worker *worker)
+{
+    if (!worker)
+        return;
+    if (worker->pidfd >= 0 && !worker->channel.concluded)
+        syscall(SYS_pidfd_send_signal, worker->pidfd, SIGKILL, NULL, 0);
+    fd_close(&worker->pidfd);
+    sd_event_source_disable_unref(worker->source);
+    timer_done(&worker->failed_start);
+    channel_done(&worker->channel);
+    json_free(worker->result);
+    g_free(worker);
+}
+
+static void conclude(void *userdata)
+{
+    Worker *worker = userdata;
+    g_autoptr(Json) result = g_steal_pointer(&worker->result);
+    g_autoptr(GError) error = g_steal_pointer(&worker->channel.error);
+    worker->source = sd_event_source_disable_unref(worker->source);
+    worker->callback(result, error, worker->userdata);
+}
+
+static void on_message(Json *message, void *userdata)
+{
+    Worker *worker = userdata;
+    json_take(&worker->result, json_ref(message));
+}
+
+static int on_readable(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    Worker *worker = userdata;
+    if (!channel_receive(&worker->channel, on_message, worker))
+        conclude(worker);
+    return 0;
+}
+
+static char *own_program(GError **error)
+{
+    /* After a package upgrade the link names the file that was replaced. */
+    char *path = g_file_read_link("/proc/self/exe", error);
+    if (path && g_str_has_suffix(path, " (deleted)"))
+        path[strlen(path) - strlen(" (deleted)")] = '\0';
+    return path;
+}
+
+static bool start_in_unit(char **argv, int input, int output, GError **error)
+{
+    g_auto(GStrv) environment = g_get_environ();
+    STRV_FOREACH (name, STRV("NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "JOURNAL_STREAM", "INVOCATION_ID",
+                             "SYSTEMD_EXEC_PID"))
+        environment = g_environ_unsetenv(environment, name);
+    g_autofree char *token = text_random_token();
+    g_autofree char *unit = g_strdup_printf("refit-worker-%s.service", token);
+    g_autoptr(Systemd) systemd = systemd_connect(error);
+    if (systemd && systemd_start_transient(systemd, unit, argv, environment, input, output, error))
+        return true;
+    error_recode(error, ERROR_INTERRUPTED);
+    return false;
+}
+
+static bool start_as_child(Worker *worker, char **argv, int input, int output, bool changes_host, GError **error)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    /* In a session of its own, a Ctrl-C that is meant for the agent does not cut a flash. */
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (changes_host ? POSIX_SPAWN_SETSID : 0));
+
+    pid_t pid = 0;
+    errno = posix_spawn(&pid, argv[0], &actions, &attributes, argv, environ);
+    bool started = !errno || fail_errno(error, "cannot start %s", argv[0]);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    if (started && !changes_host)
+        worker->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    return started;
+}
+
+static bool start(Worker *worker, sd_event *loop, const Host *host, Json *request, bool changes_host, GError **error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(error, "cannot make a pipe");
+    worker->channel.fd = ends[0];
+    auto_fd output = ends[1];
+
+    /* Not on the command line: a request holds secrets. */
+    const char *text = json_format(request);
+    g_autoptr(GBytes) content = g_bytes_new_static(text, strlen(text));
+    auto_fd input = io_memory_file(content, error);
+    g_autofree char *program = input < 0 ? NULL : own_program(error);
+    char option[] = WORKER_OPTION;
+    char *argv[] = {program, option, NULL};
+    if (!program || !(changes_host && !host->root->offline && sd_booted() > 0
+                          ? start_in_unit(argv, input, output, error)
+                          : start_as_child(worker, argv, input, output, changes_host, error)))
+        return false;
+    return sd_event_add_io(loop, &worker->source, ends[0], EPOLLIN, on_readable, worker) >= 0 ||
+           fail(error, ERROR_IO, "cannot listen to the worker");
+}
+
+Worker *worker_start(sd_event *loop, const Host *host, Json *request, bool changes_host, WorkerCallback callback,
+                     void *userdata)
+{
+    g_autoptr(Json) owned = request;
+    json_set(owned, "host", json_ref(host->settings));
+    Worker *worker = g_new(Worker, 1);
+    *worker = (Worker){.channel = channel_new(-1), .pidfd = -1, .callback = callback, .userdata = userdata};
+    timer_init(&worker->failed_start, loop, conclude, worker);
+    if (!start(worker, loop, host, owned, changes_host, &worker->channel.error))
+        timer_start(&worker->failed_start, 0);
+    return worker;
+}

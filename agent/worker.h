@@ -1,0 +1,36 @@
+/*
+ * All blocking work runs in a worker: this same program, with a request on standard input and a channel on standard
+ * output. So the watch stays live, and the memory that a job needs goes back when it ends.
+ */
+#pragma once
+
+#include "agent/update/host.h"
+#include "common/loop.h"
+
+#define WORKER_OPTION "--worker"
+
+/* A request is {"job", "host": the host's settings} and what its job needs. */
+#define JOB_PREPARE "prepare" /* "answers", "labels", "retry", "installed", "repair" */
+#define JOB_APPLY "apply"     /* "generation", "drained", "installed" */
+#define JOB_RESUME "resume"
+#define JOB_INVENTORY "inventory" /* gives the inventory */
+#define JOB_CHECK "check"         /* gives {"generation", "paths", "drift"} */
+#define JOB_PREFETCH "prefetch"   /* "answers" */
+#define JOB_OBSERVE "observe"     /* "answers", "labels"; gives the plan's needs */
+
+typedef struct Worker Worker;
+
+/* RESULT may be NULL. The callback may free the worker. */
+typedef void (*WorkerCallback)(Json *result, const GError *error, void *userdata);
+
+/* A worker that CHANGES_HOST outlives the agent; under systemd it gets a unit of its own. REQUEST is taken. */
+Worker *worker_start(sd_event *loop, const Host *host, Json *request, bool changes_host, WorkerCallback callback,
+                     void *userdata);
+/* Stops listening. A worker that only looks is ended too. */
+void worker_free(Worker *worker);
+
+/* The worker's side. */
+int worker_main(void);
+
+/* Finishes or undoes the journal's transaction, for the units that run at boot. */
+bool worker_resume(const Host *host, bool early, GError **error);

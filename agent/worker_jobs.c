@@ -1,0 +1,214 @@
+/* What a worker does. */
+#include <signal.h>
+
+#include "agent/fetch.h"
+#include "agent/update/cards.h"
+#include "agent/update/update.h"
+#include "agent/worker.h"
+#include "common/cache.h"
+#include "common/channel.h"
+#include "common/io.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "hw/inventory.h"
+
+typedef struct {
+    const Host *host;
+    Json *request;
+    Update *update; /* for the jobs that change the host */
+    Json *result;
+} Job;
+
+static Json *assemble(const Job *job, GError **error)
+{
+    Json *target = fetch_assemble_target(json_at(job->request, "answers"), json_at(job->request, "labels"), error);
+    if (target)
+        STRV_FOREACH (key, STRV("retry", "installed"))
+            json_set(target, key, json_ref(json_at(job->request, key)));
+    return target;
+}
+
+static bool prepare(Job *job, GError **error)
+{
+    g_autoptr(Json) target = assemble(job, error);
+    if (!target)
+        return false;
+    g_autoptr(Policy) policy = policy_new(json_at(target, "policy"));
+    if (json_bool_at(job->request, "repair") && !policy->repairs_drift)
+        return true;
+
+    g_autoptr(Plan) plan = update_plan(job->update, target, PLAN_PREPARE, error);
+    if (!plan)
+        return false;
+    ARRAY_FOREACH (const char, warning, plan->config->warnings)
+        log_warning("%s", warning);
+    return update_start(job->update, plan, GRANT_NONE, true, error);
+}
+
+static bool apply(Job *job, GError **error)
+{
+    const Transaction *transaction = &job->update->journal->transaction;
+    if (transaction->phase != PHASE_PREPARED ||
+        !str_equal(transaction->generation.id, json_string_at(job->request, "generation")))
+        return true;
+    g_autoptr(Json) target =
+        store_read_generation(job->host->root, transaction->generation.id, GENERATION_TARGET, error);
+    if (!target)
+        return false;
+    json_set(target, "installed", json_ref(json_at(job->request, "installed")));
+    g_autoptr(Plan) plan = update_plan(job->update, target, PLAN_APPLY, error);
+    return plan && update_start(job->update, plan,
+                                json_bool_at(job->request, "drained") ? GRANT_DRAINED : GRANT_CONFIRMED, true, error);
+}
+
+static bool resume(Job *job, GError **error)
+{
+    return update_resume(job->update, error);
+}
+
+static bool take_inventory(Job *job, GError **error)
+{
+    job->result = inventory_collect(&job->host->runner);
+    return true;
+}
+
+static char *describe_drift(const Plan *plan)
+{
+    g_autoptr(GPtrArray) differences = array_new(g_free);
+    ARRAY_FOREACH (const Change, change, plan->changes) {
+        const char *how = change->detail
+                              ?: !change->file                          ? change->verb
+                             : change->file->live.kind == ENTRY_ABSENT  ? "missing"
+                             : change->file->entry.kind == ENTRY_ABSENT ? "present"
+                                                                        : "content";
+        g_ptr_array_add(differences, g_strdup_printf("%s (%s)", change->subject, how));
+        log_write(LOG_WARNING, (LogFields){.code = error_code_name(ERROR_DRIFT)}, "%s has drifted (%s).",
+                  change->subject, how);
+    }
+    g_autofree char *list = text_join(differences, ", ");
+    return differences->len ? g_strdup_printf("the host differs from its config in %u place%s: %s", differences->len,
+                                              differences->len == 1 ? "" : "s", list)
+                            : NULL;
+}
+
+/* Drift is whatever a plan for the current config would change. */
+static bool check(Job *job, GError **error)
+{
+    g_autoptr(Journal) journal = journal_load(job->host->root, error);
+    if (!journal || !journal->current.id || journal->transaction.phase > PHASE_PREPARED)
+        return journal != NULL;
+
+    g_autoptr(Json) target = json_of("config", json_text(journal->current.config));
+    g_autoptr(GError) obstacle = NULL;
+    g_autoptr(Plan) plan = plan_new(job->host, journal, target, PLAN_LOOK, &obstacle);
+    job->result = json_of("generation", json_text(journal->current.id), "drift",
+                          plan ? json_text_take(describe_drift(plan)) : json_text(obstacle->message));
+    ARRAY_FOREACH (const Wanted, wanted, plan ? plan->tree->sorted : NULL)
+        json_append(json_ensure(job->result, "paths", json_list), json_text(wanted->path));
+    return true;
+}
+
+static bool observe(Job *job, GError **error)
+{
+    g_autoptr(Journal) journal = journal_load(job->host->root, error);
+    g_autoptr(Json) target = journal ? assemble(job, error) : NULL;
+    g_autoptr(Plan) plan = target ? plan_new(job->host, journal, target, PLAN_LOOK, error) : NULL;
+    if (!plan)
+        return false;
+    ARRAY_FOREACH (const Change, change, plan->changes)
+        log_info("Would %s %s.", change->verb, change->subject);
+    job->result = plan_needs(plan);
+    return true;
+}
+
+static bool prefetch(Job *job, GError **error)
+{
+    const Root *root = job->host->root;
+    g_autoptr(Json) target = assemble(job, error);
+    g_autoptr(Update) update = target ? update_open(job->host, false, error) : NULL;
+    auto_fd images = update ? store_open(root, STORE_IMAGES, error) : -1;
+    if (images < 0 || update->journal->transaction.phase)
+        return images >= 0;
+
+    g_autoptr(GPtrArray) digests = array_new(g_free);
+    cards_list_images(update->journal, target, digests);
+    cache_prune(images, digests);
+    /* A download must not keep a real update waiting. */
+    fd_close(&update->lock);
+
+    JSON_FOREACH_MEMBER (serial, card, json_at(target, "cards")) {
+        DpuTarget wanted;
+        if (!cards_parse_target(target, serial, &wanted, error))
+            return false;
+        g_autofree char *digest = dpu_target_install_digest(&wanted);
+        const char *installed = json_string_at(update->journal->cards, serial, "install");
+        if ((installed ? !str_equal(installed, digest) : !wanted.adopt) && !cards_fetch(job->host, &wanted, error))
+            return false;
+    }
+    return true;
+}
+
+static const struct {
+    const char *name;
+    bool (*run)(Job *job, GError **error);
+    bool locks;
+} jobs[] = {
+    {JOB_PREPARE, prepare, true},           {JOB_APPLY, apply, true},  {JOB_RESUME, resume, true},
+    {JOB_INVENTORY, take_inventory, false}, {JOB_CHECK, check, false}, {JOB_OBSERVE, observe, false},
+    {JOB_PREFETCH, prefetch, false},
+};
+
+int worker_main(void)
+{
+    /* The agent ignores it so as to leave no zombies, and that is inherited. */
+    signal(SIGCHLD, SIG_DFL);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) text = io_read(STDIN_FILENO, GIB, "the request", &error);
+    g_autoptr(Json) request = text ? json_parse_bytes(text, &error) : NULL;
+    g_autoptr(Host) host = request ? host_new(json_at(request, "host"), &error) : NULL;
+    g_autoptr(Update) update = NULL;
+    Job job = {.host = host, .request = request};
+
+    for (size_t i = 0; host && i < G_N_ELEMENTS(jobs); i++) {
+        if (!str_equal(jobs[i].name, json_string_at(request, "job")))
+            continue;
+        job.update = update = jobs[i].locks ? update_open(host, true, &error) : NULL;
+        if (!error)
+            jobs[i].run(&job, &error);
+    }
+    if (job.result)
+        channel_send(STDOUT_FILENO, job.result);
+    channel_send_outcome(STDOUT_FILENO, error);
+
+    /* After the outcome, which the rollout is waiting for. */
+    if (update)
+        update_tidy(update);
+    return EXIT_SUCCESS;
+}
+
+/* The units that run at boot have no options of their own, and go by those that the transaction began with. */
+static Host *host_as_recorded(const Host *host, GError **error)
+{
+    g_autoptr(Journal) journal = journal_load(host->root, NULL);
+    bool open = journal && journal->transaction.phase > PHASE_PREPARED && !host->root->offline;
+    g_autoptr(Json) record =
+        open ? store_read_generation(host->root, journal->transaction.generation.id, GENERATION_RECORD, NULL) : NULL;
+    g_autoptr(Json) settings =
+        json_copy(json_is_object(json_at(record, "host")) ? json_at(record, "host") : host->settings);
+    json_set(settings, "root", json_text(host->root->path));
+    return host_new(settings, error);
+}
+
+bool worker_resume(const Host *plain_host, bool early, GError **error)
+{
+    if (!root_exists(plain_host->root, STORE "/" STORE_JOURNAL))
+        return true;
+    g_autoptr(Host) host = host_as_recorded(plain_host, error);
+    g_autoptr(Update) update = host ? update_open(host, true, error) : NULL;
+    if (!update)
+        return false;
+    update->early = early;
+    bool resumed = update_resume(update, error);
+    update_tidy(update);
+    return resumed;
+}

@@ -1,0 +1,78 @@
+/* A MachineConfig's spec, decoded and validated: what a host should look like. Strings are borrowed from `spec`. */
+#pragma once
+
+#include "common/config/source.h"
+
+enum {
+    CONFIG_MAX_ENTRIES = 50000,
+    CONFIG_MAX_ACCOUNTS = 2000,
+    CONFIG_MAX_PATH_DEPTH = 64,
+    CONFIG_MAX_KERNEL_ARGUMENTS_LENGTH = 2048
+};
+
+typedef enum {
+    CONFIG_FILE,
+    CONFIG_DIRECTORY,
+    CONFIG_SYMLINK,
+    CONFIG_HARD_LINK
+} ConfigEntryKind;
+
+typedef struct {
+    const char *name;
+    int64_t id; /* -1 if not given */
+} ConfigOwner;
+
+typedef struct {
+    const char *path;
+    ConfigEntryKind kind;
+    int mode; /* -1 if not given */
+    ConfigOwner user;
+    ConfigOwner group;
+    bool overwrite;
+    bool keeps_content; /* a file without `contents`: SOURCES go after what the host has */
+    GPtrArray *sources;
+    const char *target;
+} ConfigEntry;
+
+typedef struct {
+    Json *spec;
+    GPtrArray *entries; /* ConfigEntry, sorted by path */
+    Json *units;        /* these three are arrays of Ignition's objects, or NULL */
+    Json *users;
+    Json *groups;
+    GBytes *authorities;         /* PEM for remote sources, or NULL */
+    GPtrArray *kernel_arguments; /* single words, in order */
+    Json *extensions;
+    const char *kernel_type; /* NULL for the default */
+    const char *os_image;    /* NULL to keep the host's */
+    bool fips;
+    GPtrArray *refusals; /* what it asks for that Refit does on no host */
+    GPtrArray *warnings;
+} Config;
+
+/* SPEC may be NULL, for the empty config. */
+Config *config_new(Json *spec, GError **error);
+void config_free(Config *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
+
+/* Fails with ERROR_UNSUPPORTED if there are refusals. */
+bool config_check_supported(const Config *config, GError **error);
+
+/* "v1-" and a SHA-256 that depends on what the config means, not on how it was encoded. */
+char *config_digest(const Config *config);
+
+/* What a part of a config is called: a file's path as the config spells it, or one of these. */
+#define CAUSE_UNIT "unit:"
+#define CAUSE_ACCOUNTS "accounts"
+#define CAUSE_BOOT "kernel and OS"
+
+/* A map from each part to a digest of it, for comparing two configs without a host. */
+Json *config_parts(const Config *config);
+
+/* For config.c. */
+bool config_decode_storage(Config *config, size_t *budget, GError **error);
+bool config_check_units(Config *config, GError **error);
+bool config_check_accounts(const Config *config, GError **error);
+
+/* Splits a kernel command line at white space outside double quotes, which stay. */
+GPtrArray *kernel_arguments_split(const char *line);

@@ -1,0 +1,68 @@
+/* A change to what is digested here renames every rendered config, and needs a new version prefix. */
+#include "common/config/config.h"
+#include "common/digest.h"
+#include "common/text.h"
+
+static char *digest_entry(const ConfigEntry *entry)
+{
+    g_autoptr(Digest) digest = digest_new(EVP_sha256());
+    g_autofree char *facts = g_strdup_printf("%d %d %jd %jd %d %d", entry->kind, entry->mode, (intmax_t)entry->user.id,
+                                             (intmax_t)entry->group.id, entry->overwrite, entry->keeps_content);
+    digest_add_text(digest, facts);
+    digest_add_text(digest, entry->user.name);
+    digest_add_text(digest, entry->group.name);
+    digest_add_text(digest, entry->target);
+    ARRAY_FOREACH (const Source, source, entry->sources) {
+        digest_add_text(digest, source->content ? "inline" : source->gzip ? "remote gzip" : "remote");
+        if (source->content) {
+            digest_add_field(digest, g_bytes_get_data(source->content, NULL), g_bytes_get_size(source->content));
+            continue;
+        }
+        digest_add_text(digest, source->url);
+        digest_add_text(digest, source->hash);
+        ARRAY_FOREACH (const char, text, source->headers)
+            digest_add_text(digest, text);
+    }
+    return digest_finish(digest);
+}
+
+static Json *by_name(Json *list)
+{
+    Json *map = json_map();
+    JSON_FOREACH (item, list)
+        json_set(map, json_string_at(item, "name"), json_ref(item));
+    return map;
+}
+
+/* PART is taken. */
+static void add_part(Json *parts, const char *name, Json *part)
+{
+    g_autoptr(Json) owned = part;
+    json_set(parts, name, json_text_take(digest_of_json(owned, SHA256_DIGITS)));
+}
+
+Json *config_parts(const Config *config)
+{
+    Json *parts = json_map();
+    ARRAY_FOREACH (const ConfigEntry, entry, config->entries)
+        json_set(parts, entry->path, json_text_take(digest_entry(entry)));
+    JSON_FOREACH (unit, config->units) {
+        g_autofree char *name = g_strconcat(CAUSE_UNIT, json_string_at(unit, "name"), NULL);
+        add_part(parts, name, json_ref(unit));
+    }
+    add_part(parts, CAUSE_ACCOUNTS, json_of("users", by_name(config->users), "groups", by_name(config->groups)));
+    add_part(parts, CAUSE_BOOT,
+             json_of("kernelArguments", json_from_strings(config->kernel_arguments), "extensions",
+                     json_ref(config->extensions), "kernelType", json_text(config->kernel_type), "osImage",
+                     json_text(config->os_image), "fips", json_flag(config->fips)));
+    return parts;
+}
+
+char *config_digest(const Config *config)
+{
+    g_autoptr(Json) whole = json_of("parts", config_parts(config), "authorities",
+                                    config->authorities ? json_text_take(text_from_bytes(config->authorities)) : NULL,
+                                    "refused", config->refusals->len ? json_ref(config->spec) : NULL);
+    g_autofree char *hex = digest_of_json(whole, SHA256_DIGITS);
+    return g_strconcat("v1-", hex, NULL);
+}

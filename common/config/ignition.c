@@ -1,0 +1,114 @@
+#include "common/config/ignition.h"
+
+#include "common/schema.h"
+
+#define NODE_FIELDS                                                                                                    \
+    STRING_FIELD("path"), BOOLEAN_FIELD("overwrite"), OBJECT_FIELD("user", owner), OBJECT_FIELD("group", owner)
+
+static const Field owner[] = {INTEGER_FIELD("id"), STRING_FIELD("name"), {0}};
+static const Field header[] = {STRING_FIELD("name"), STRING_FIELD("value"), {0}};
+static const Field verification[] = {STRING_FIELD("hash"), {0}};
+static const Field resource[] = {STRING_FIELD("source"),
+                                 STRING_FIELD("compression"),
+                                 OBJECT_FIELD("verification", verification),
+                                 LIST_FIELD("httpHeaders", header, "name"),
+                                 {0}};
+static const Field file[] = {
+    NODE_FIELDS, INTEGER_FIELD("mode"), OBJECT_FIELD("contents", resource), LIST_FIELD("append", resource, NULL), {0}};
+static const Field directory[] = {NODE_FIELDS, INTEGER_FIELD("mode"), {0}};
+static const Field link_[] = {NODE_FIELDS, STRING_FIELD("target"), BOOLEAN_FIELD("hard"), {0}};
+static const Field storage[] = {LIST_FIELD("files", file, "path"),
+                                LIST_FIELD("directories", directory, "path"),
+                                LIST_FIELD("links", link_, "path"),
+                                OPAQUE_FIELD("disks"),
+                                OPAQUE_FIELD("raid"),
+                                OPAQUE_FIELD("filesystems"),
+                                OPAQUE_FIELD("luks"),
+                                {0}};
+static const Field dropin[] = {STRING_FIELD("name"), STRING_FIELD("contents"), {0}};
+static const Field unit[] = {STRING_FIELD("name"),
+                             STRING_FIELD("contents"),
+                             BOOLEAN_FIELD("enabled"),
+                             BOOLEAN_FIELD("mask"),
+                             LIST_FIELD("dropins", dropin, "name"),
+                             {0}};
+static const Field systemd[] = {LIST_FIELD("units", unit, "name"), {0}};
+static const Field user[] = {
+    STRING_FIELD("name"),          STRING_FIELD("passwordHash"), STRING_SET_FIELD("sshAuthorizedKeys"),
+    INTEGER_FIELD("uid"),          STRING_FIELD("gecos"),        STRING_FIELD("homeDir"),
+    BOOLEAN_FIELD("noCreateHome"), STRING_FIELD("primaryGroup"), STRING_SET_FIELD("groups"),
+    BOOLEAN_FIELD("noUserGroup"),  BOOLEAN_FIELD("noLogInit"),   STRING_FIELD("shell"),
+    BOOLEAN_FIELD("shouldExist"),  BOOLEAN_FIELD("system"),      {0}};
+static const Field group[] = {STRING_FIELD("name"),         INTEGER_FIELD("gid"),    STRING_FIELD("passwordHash"),
+                              BOOLEAN_FIELD("shouldExist"), BOOLEAN_FIELD("system"), {0}};
+static const Field passwd[] = {LIST_FIELD("users", user, "name"), LIST_FIELD("groups", group, "name"), {0}};
+static const Field includes[] = {LIST_FIELD("merge", resource, NULL), OBJECT_FIELD("replace", resource), {0}};
+static const Field tls[] = {LIST_FIELD("certificateAuthorities", resource, "source"), {0}};
+static const Field security[] = {OBJECT_FIELD("tls", tls), {0}};
+static const Field timeouts[] = {INTEGER_FIELD("httpResponseHeaders"), INTEGER_FIELD("httpTotal"), {0}};
+static const Field proxy[] = {STRING_FIELD("httpProxy"), STRING_FIELD("httpsProxy"), STRING_SET_FIELD("noProxy"), {0}};
+static const Field ignition[] = {STRING_FIELD("version"),
+                                 OBJECT_FIELD("config", includes),
+                                 OBJECT_FIELD("security", security),
+                                 OBJECT_FIELD("timeouts", timeouts),
+                                 OBJECT_FIELD("proxy", proxy),
+                                 {0}};
+static const Field arguments[] = {STRING_SET_FIELD("shouldExist"), STRING_SET_FIELD("shouldNotExist"), {0}};
+static const Field root[] = {OBJECT_FIELD("ignition", ignition),         OBJECT_FIELD("storage", storage),
+                             OBJECT_FIELD("systemd", systemd),           OBJECT_FIELD("passwd", passwd),
+                             OBJECT_FIELD("kernelArguments", arguments), {0}};
+
+#define PATH_LISTS STRV("files", "directories", "links")
+
+Json *ignition_check(Json *config, GPtrArray *unknown, GError **error)
+{
+    Json *version_field = json_at(config, "ignition", "version");
+    const char *version = json_as_string(version_field) ?: "";
+    if (!version_field)
+        return fail_null(error, ERROR_INVALID_CONFIG, "spec.config.ignition.version is missing");
+    if (g_strv_contains(STRV("3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "3.5.0", "3.6.0"), version))
+        return schema_check(root, config, "spec.config", unknown, error);
+    if (!g_strv_contains(STRV("2.0.0", "2.1.0", "2.2.0"), version))
+        return fail_null(error, ERROR_INVALID_CONFIG,
+                         "spec.config.ignition.version is %s; Refit reads 2.0.0 to 2.2.0 and 3.0.0 to 3.6.0",
+                         json_format(version_field));
+
+    g_autoptr(Json) translated = ignition_translate_v2(config, error);
+    return translated ? schema_check(root, translated, "spec.config", unknown, error) : NULL;
+}
+
+/* Files, directories and links share their paths, and the later kind wins. */
+static void make_way_for(Json *merged_storage, Json *added_storage)
+{
+    STRV_FOREACH (list, PATH_LISTS) {
+        JSON_FOREACH (entry, json_at(added_storage, list)) {
+            const char *path = json_string_at(entry, "path");
+            STRV_FOREACH (other, PATH_LISTS)
+                if (!str_equal(other, list) && json_at(merged_storage, other, path))
+                    json_set(json_at(merged_storage, other), path, NULL);
+
+            Json *earlier_contents = json_at(merged_storage, list, path, "contents");
+            if (earlier_contents && json_at(entry, "contents", "source"))
+                json_set(earlier_contents, "compression", NULL);
+        }
+    }
+}
+
+Json *ignition_merge(const GPtrArray *configs)
+{
+    Json *merged = json_of("ignition", json_map());
+    const char *version = "3.5.0";
+    ARRAY_FOREACH (Json, config, configs) {
+        make_way_for(json_at(merged, "storage"), json_at(config, "storage"));
+        schema_merge(root, merged, config);
+        if (str_equal(json_string_at(config, "ignition", "version"), "3.6.0"))
+            version = "3.6.0";
+    }
+    schema_finish_merge(root, merged);
+
+    json_set(json_at(merged, "ignition"), "version", json_text(version));
+    JSON_FOREACH (entry, json_at(merged, "storage", "files"))
+        if (!json_at(entry, "overwrite") && json_at(entry, "contents", "source"))
+            json_set(entry, "overwrite", json_flag(true));
+    return merged;
+}

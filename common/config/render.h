@@ -1,0 +1,11 @@
+/* Merges MachineConfigs into the one config that a host gets. */
+#pragma once
+
+#include "common/config/config.h"
+
+/* MACHINE_CONFIGS holds whole objects in any order, and is left in the order of the merge. Errors and warnings name
+ * their object. */
+Config *render_config(GPtrArray *machine_configs, GError **error);
+
+/* "rendered-POOL-" and 32 digits of the config's digest. */
+char *render_name(const char *pool, const Config *config);

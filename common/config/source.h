@@ -1,0 +1,27 @@
+/* Where a file's bytes come from: a data URL, decoded at once, or a server, with a digest to hold it to. */
+#pragma once
+
+#include "common/json.h"
+
+#define SOURCE_INFLATED_LIMIT (64 * MIB)
+#define SOURCE_INLINE_TOTAL_LIMIT (128 * MIB)
+#define SOURCE_REMOTE_LIMIT GIB
+
+/* Strings are borrowed from the config. */
+typedef struct {
+    GBytes *content; /* NULL for a remote source */
+    const char *url;
+    const char *hash; /* "sha256-HEX" or "sha512-HEX", of the bytes after decompression */
+    bool gzip;
+    GPtrArray *headers; /* names and values in turn */
+} Source;
+
+/* Decodes one of Ignition's resources. *BUDGET is how many more bytes the config may hold. */
+Source *source_new(Json *resource, size_t *budget, GError **error);
+void source_free(Source *source);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Source, source_free)
+
+/* The content that RAW, as fetched, stands for: decompressed and verified. */
+GBytes *source_unpack(const Source *source, GBytes *raw, GError **error);
+
+GBytes *source_decode_data_url(const char *url, GError **error);

@@ -1,0 +1,236 @@
+#include "common/kube/client.h"
+
+#define DEFAULT_TIMEOUT (30 * SECOND)
+#define RETRY_AFTER_CAP (60 * SECOND)
+#define METADATA_TYPE "application/json;as=PartialObjectMetadata%s;g=meta.k8s.io;v=v1"
+
+/* The API server allows 100 streams on a connection, and the watches need some. */
+enum {
+    MAX_RUNNING = 48,
+    MAX_THROTTLED_ATTEMPTS = 5
+};
+
+struct Kube {
+    sd_event *loop;
+    Http *http;
+    Credentials *credentials;
+    GHashTable *calls;
+    GQueue waiting;
+    unsigned running;
+};
+
+struct KubeCall {
+    Kube *kube;
+    HttpCall *http;
+    KubeCall **slot;
+    KubeCallback callback;
+    void *userdata;
+    Timer retry;
+    unsigned attempts_left;
+    bool unparsed;
+    bool running;
+};
+
+Kube *kube_new(sd_event *loop, const char *kubeconfig, GError **error)
+{
+    Credentials *credentials = credentials_load(kubeconfig, error);
+    if (!credentials)
+        return NULL;
+
+    Kube *kube = g_new0(Kube, 1);
+    kube->loop = sd_event_ref(loop);
+    kube->http = http_new(loop);
+    kube->credentials = credentials;
+    kube->calls = g_hash_table_new(NULL, NULL);
+    return kube;
+}
+
+static void start_waiting_calls(Kube *kube)
+{
+    while (kube->running < MAX_RUNNING && kube->waiting.length) {
+        KubeCall *call = g_queue_pop_head(&kube->waiting);
+        call->running = true;
+        kube->running++;
+        http_call_start(call->http);
+    }
+}
+
+static void call_detach(KubeCall *call)
+{
+    Kube *kube = call->kube;
+    if (call->slot)
+        *call->slot = NULL;
+    if (call->running)
+        kube->running--;
+    else
+        g_queue_remove(&kube->waiting, call);
+    g_hash_table_remove(kube->calls, call);
+    start_waiting_calls(kube);
+}
+
+static void call_free(KubeCall *call)
+{
+    timer_done(&call->retry);
+    http_call_free(call->http);
+    g_free(call);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(KubeCall, call_free)
+
+void kube_cancel(KubeCall **slot)
+{
+    g_autoptr(KubeCall) call = *slot;
+    if (call)
+        call_detach(call);
+}
+
+void kube_free(Kube *kube)
+{
+    if (!kube)
+        return;
+    g_queue_clear(&kube->waiting);
+    TABLE_FOREACH (KubeCall, call, kube->calls)
+        call_free(call);
+    g_hash_table_unref(kube->calls);
+    http_free(kube->http);
+    credentials_free(kube->credentials);
+    sd_event_unref(kube->loop);
+    g_free(kube);
+}
+
+sd_event *kube_loop(const Kube *kube)
+{
+    return kube->loop;
+}
+
+HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void *userdata)
+{
+    g_autofree char *path = resource_path(request.resource, request.namespace, request.name, request.subresource);
+    g_autofree char *url =
+        g_strconcat(kube->credentials->server, path, request.query ? "?" : NULL, request.query, NULL);
+    HttpCall *call = http_call_new(kube->http, url, callback, userdata);
+    credentials_apply(kube->credentials, call);
+    curl_easy_setopt(call->easy, CURLOPT_PIPEWAIT, 1L);
+    curl_easy_setopt(call->easy, CURLOPT_TIMEOUT_MS, (long)((request.timeout ?: DEFAULT_TIMEOUT) / MSEC));
+    curl_easy_setopt(call->easy, CURLOPT_CUSTOMREQUEST, request.method);
+
+    bool is_list = !request.name && !request.method && !(request.query && strstr(request.query, "watch=1"));
+    g_autofree char *metadata_type = g_strdup_printf(METADATA_TYPE, is_list ? "List" : "");
+    http_call_add_header(call, "Accept", request.metadata_only ? metadata_type : "application/json");
+    if (request.body) {
+        http_call_add_header(call, "Content-Type",
+                             str_equal(request.method, "PATCH") ? "application/merge-patch+json" : "application/json");
+        curl_easy_setopt(call->easy, CURLOPT_COPYPOSTFIELDS, json_format(request.body));
+    }
+    return call;
+}
+
+KubeReply kube_read_reply(Kube *kube, HttpCall *call, bool unparsed)
+{
+    KubeReply reply = {.text = call->body};
+    if (http_call_problem(call)) {
+        error_set(&reply.error, ERROR_API_UNREACHABLE, "the API server at %s: %s", kube->credentials->server,
+                  http_call_problem(call));
+        /* The kernel cannot see a peer that acknowledges packets but has stopped serving them. */
+        if (call->result == CURLE_OPERATION_TIMEDOUT)
+            http_drop_connections(kube->http);
+        return reply;
+    }
+
+    reply.status = http_call_status(call);
+    bool success = reply.status / 100 == 2;
+    if (!success || !unparsed)
+        reply.body = json_parse_prefix(call->body->str, call->body->len, NULL, NULL);
+    if (success && (reply.body || unparsed))
+        return reply;
+
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &seconds);
+    reply.retry_after = CLAMP(seconds, 0, RETRY_AFTER_CAP / SECOND) * SECOND;
+    ErrorCode code = reply.status == HTTP_NOT_FOUND ? ERROR_NOT_FOUND
+                     : reply.status == 401          ? ERROR_BAD_CREDENTIALS
+                                                    : ERROR_API_REFUSED;
+    error_set(&reply.error, code, "%s (HTTP %d from the API server)",
+              json_string_at(reply.body, "message")
+                  ?: reply.status == HTTP_NOT_FOUND ? "no such resource"
+                                                    : "an unreadable answer",
+              reply.status);
+    return reply;
+}
+
+void kube_reply_done(KubeReply *reply)
+{
+    json_free(reply->body);
+    g_clear_error(&reply->error);
+}
+
+static void on_retry(void *userdata)
+{
+    KubeCall *call = userdata;
+    http_call_start(call->http);
+}
+
+static void on_progress(HttpCall *http, void *userdata)
+{
+    KubeCall *call = userdata;
+    if (!http->finished)
+        return;
+
+    g_auto(KubeReply) reply = kube_read_reply(call->kube, http, call->unparsed);
+    if (reply.status == HTTP_TOO_MANY_REQUESTS && --call->attempts_left) {
+        timer_done(&call->retry);
+        timer_init(&call->retry, call->kube->loop, on_retry, call);
+        timer_start(&call->retry, reply.retry_after +
+                                      backoff_delay(MAX_THROTTLED_ATTEMPTS - call->attempts_left, 100 * MSEC, SECOND));
+        return;
+    }
+
+    call_detach(call);
+    if (call->callback)
+        call->callback(&reply, call->userdata);
+    call_free(call);
+}
+
+void kube_send(Kube *kube, KubeRequest request, KubeCall **slot, KubeCallback callback, void *userdata)
+{
+    KubeCall *call = g_new(KubeCall, 1);
+    *call = (KubeCall){
+        .kube = kube,
+        .http = kube_open(kube, request, on_progress, call),
+        .slot = slot,
+        .callback = callback,
+        .userdata = userdata,
+        .attempts_left = request.report_throttling ? 1 : MAX_THROTTLED_ATTEMPTS,
+        .unparsed = request.unparsed,
+    };
+    if (slot) {
+        kube_cancel(slot);
+        *slot = call;
+    }
+    g_hash_table_add(kube->calls, call);
+    /* A lease that waited behind bulk work would expire. */
+    if (request.resource == &RESOURCE_LEASE)
+        g_queue_push_head(&kube->waiting, call);
+    else
+        g_queue_push_tail(&kube->waiting, call);
+    start_waiting_calls(kube);
+}
+
+static void keep_reply(const KubeReply *reply, void *userdata)
+{
+    KubeReply *kept = userdata;
+    kept->body = json_ref(reply->body);
+    kept->error = reply->error ? g_error_copy(reply->error) : NULL;
+}
+
+Json *kube_call(Kube *kube, KubeRequest request, GError **error)
+{
+    g_auto(KubeReply) reply = {0};
+    KubeCall *call = NULL;
+    kube_send(kube, request, &call, keep_reply, &reply);
+    while (call)
+        loop_run_once(kube->loop);
+    if (!reply.error)
+        return g_steal_pointer(&reply.body);
+    g_propagate_error(error, g_steal_pointer(&reply.error));
+    return NULL;
+}

@@ -1,0 +1,16 @@
+/* Leader election on a Lease. Expiry is judged on our own clock, so clocks need not agree. */
+#pragma once
+
+#include "common/kube/client.h"
+
+typedef struct Lease Lease;
+
+/* CHANGED is called when leadership is won or lost. */
+Lease *lease_new(Kube *kube, const char *namespace, const char *name, LoopCallback changed, void *userdata);
+void lease_free(Lease *lease);
+
+/* Reads the clock, so it is false at once in a process that was frozen past its term. */
+bool lease_is_held(const Lease *lease);
+
+/* Hands the lease back, so that a successor need not wait for it to expire. It runs the loop, briefly. */
+void lease_release(Lease *lease);

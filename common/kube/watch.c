@@ -1,0 +1,296 @@
+#include "common/kube/watch.h"
+
+/* A page is parsed whole, so its size bounds our memory. */
+enum {
+    PAGE_SIZE = 40,
+    WATCH_MIN_S = 300,
+    WATCH_MAX_S = 600,
+    WATCH_GRACE_S = 15
+};
+
+typedef struct {
+    uint64_t listing; /* the last list that had it */
+    char *offered;    /* a version that we delivered ahead of the watch */
+} Known;
+
+struct Watch {
+    Kube *kube;
+    WatchScope scope;
+    char *namespace;
+    char *selectors; /* as query parameters */
+    WatchHandlers handlers;
+    void *userdata;
+
+    GHashTable *known;
+    uint64_t listing;
+    char *version; /* NULL until a list is complete */
+    KubeCall *page;
+    HttpCall *stream;
+    size_t scanned; /* so much of the stream's body has no line feed */
+    int64_t stream_started;
+    Timer retry;
+    unsigned failures;
+    GError *trouble;
+    bool synced;
+};
+
+static void known_free(Known *known)
+{
+    g_free(known->offered);
+    g_free(known);
+}
+
+static Known *remember(Watch *watch, const char *key)
+{
+    Known *known = g_hash_table_lookup(watch->known, key);
+    if (!known) {
+        known = g_new0(Known, 1);
+        g_hash_table_insert(watch->known, g_strdup(key), known);
+    }
+    known->listing = watch->listing;
+    return known;
+}
+
+static void set_trouble(Watch *watch, const GError *error)
+{
+    bool news = error ? !watch->trouble || watch->trouble->code != error->code : watch->trouble != NULL;
+    g_clear_error(&watch->trouble);
+    watch->trouble = error ? g_error_copy(error) : NULL;
+    g_prefix_error(&watch->trouble, "cannot read %s: ", watch->scope.resource->plural);
+    if (news && watch->handlers.trouble)
+        watch->handlers.trouble(watch->trouble, watch->userdata);
+}
+
+static void retry_later(Watch *watch, int64_t at_least)
+{
+    timer_start(&watch->retry, at_least + backoff_delay(++watch->failures, 200 * MSEC, 30 * SECOND));
+}
+
+static KubeRequest request_for(const Watch *watch, GString *query)
+{
+    g_string_append(query, watch->selectors);
+    return (KubeRequest){
+        .resource = watch->scope.resource,
+        .namespace = watch->namespace,
+        .query = query->str,
+        .metadata_only = watch->scope.metadata_only,
+    };
+}
+
+/* Returns false if the stream is no longer usable. */
+static bool handle_event(Watch *watch, Json *event)
+{
+    const char *type = json_string_at(event, "type");
+    Json *object = json_at(event, "object");
+    const char *version = resource_version(object);
+    if (str_equal(type, "ERROR") || !version) {
+        /* Expired, too new for a restored server, or garbled: a list is right in every case. */
+        g_clear_pointer(&watch->version, g_free);
+        return false;
+    }
+
+    str_take(&watch->version, g_strdup(version));
+    watch->failures = 0;
+    if (str_equal(type, "BOOKMARK"))
+        return true;
+
+    g_autofree char *key = resource_key_of(object);
+    Known *known = remember(watch, key);
+    if (known->offered && resource_version_compare(version, known->offered) <= 0)
+        return true;
+    g_clear_pointer(&known->offered, g_free);
+
+    if (!str_equal(type, "DELETED")) {
+        watch->handlers.changed(key, object, watch->userdata);
+        return true;
+    }
+    g_hash_table_remove(watch->known, key);
+    if (watch->handlers.removed)
+        watch->handlers.removed(key, watch->userdata);
+    return true;
+}
+
+static bool handle_lines(Watch *watch, GString *body)
+{
+    size_t start = 0;
+    for (const char *end; (end = memchr(body->str + watch->scanned, '\n', body->len - watch->scanned));) {
+        watch->scanned = (size_t)(end - body->str) + 1;
+        g_autoptr(Json) event = json_parse_prefix(body->str + start, watch->scanned - start, NULL, NULL);
+        start = watch->scanned;
+        if (!handle_event(watch, event))
+            return false;
+    }
+    g_string_erase(body, 0, (gssize)start);
+    watch->scanned = body->len;
+    return true;
+}
+
+static void on_stream(HttpCall *call, void *userdata)
+{
+    Watch *watch = userdata;
+    bool usable = true;
+    if (http_call_status(call) == 200) {
+        set_trouble(watch, NULL);
+        usable = handle_lines(watch, call->body);
+    }
+    if (usable && !call->finished)
+        return;
+
+    g_auto(KubeReply) reply = kube_read_reply(watch->kube, call, true);
+    g_clear_pointer(&watch->stream, http_call_free);
+    if (g_get_monotonic_time() - watch->stream_started > MINUTE)
+        watch->failures = 0;
+
+    /* After an outage a list shows at once that the server is back, which a quiet watch would not. */
+    if (reply.error && reply.status != HTTP_TOO_MANY_REQUESTS)
+        g_clear_pointer(&watch->version, g_free);
+    retry_later(watch, reply.retry_after);
+}
+
+static void start_stream(Watch *watch)
+{
+    int seconds = g_random_int_range(WATCH_MIN_S, WATCH_MAX_S);
+    g_autoptr(GString) query = g_string_new(NULL);
+    g_string_printf(query, "watch=1&allowWatchBookmarks=true&timeoutSeconds=%d&resourceVersion=", seconds);
+    g_string_append_uri_escaped(query, watch->version, NULL, false);
+
+    KubeRequest request = request_for(watch, query);
+    request.timeout = (seconds + WATCH_GRACE_S) * SECOND;
+    watch->scanned = 0;
+    watch->stream_started = g_get_monotonic_time();
+    watch->stream = kube_open(watch->kube, request, on_stream, watch);
+    http_call_start(watch->stream);
+}
+
+static gboolean forget_if_unlisted(void *key, void *value, void *userdata)
+{
+    Watch *watch = userdata;
+    const Known *known = value;
+    if (known->listing != watch->listing && watch->handlers.removed)
+        watch->handlers.removed(key, watch->userdata);
+    return known->listing != watch->listing;
+}
+
+static void request_page(Watch *watch, const char *token);
+
+static void on_page(const KubeReply *reply, void *userdata)
+{
+    Watch *watch = userdata;
+    if (reply->error) {
+        if (reply->status != HTTP_GONE)
+            set_trouble(watch, reply->error);
+        retry_later(watch, reply->retry_after);
+        return;
+    }
+
+    JSON_FOREACH (object, json_at(reply->body, "items")) {
+        g_autofree char *key = resource_key_of(object);
+        g_clear_pointer(&remember(watch, key)->offered, g_free);
+        watch->handlers.changed(key, object, watch->userdata);
+    }
+    const char *token = json_string_at(reply->body, "metadata", "continue");
+    if (!str_empty(token)) {
+        request_page(watch, token);
+        return;
+    }
+
+    g_hash_table_foreach_remove(watch->known, forget_if_unlisted, watch);
+    watch->version = g_strdup(resource_version(reply->body) ?: "");
+    watch->synced = true;
+    set_trouble(watch, NULL);
+    start_stream(watch);
+    if (watch->handlers.synced)
+        watch->handlers.synced(watch->userdata);
+}
+
+static void request_page(Watch *watch, const char *token)
+{
+    g_autoptr(GString) query = g_string_new(NULL);
+    g_string_printf(query, "limit=%d", PAGE_SIZE);
+    if (token)
+        g_string_append_uri_escaped(g_string_append(query, "&continue="), token, NULL, false);
+    kube_send(watch->kube, request_for(watch, query), &watch->page, on_page, watch);
+}
+
+static void resume(void *userdata)
+{
+    Watch *watch = userdata;
+    if (watch->version) {
+        start_stream(watch);
+        return;
+    }
+    watch->listing++;
+    request_page(watch, NULL);
+}
+
+static char *selectors_of(WatchScope scope)
+{
+    GString *query = g_string_new(NULL);
+    if (scope.field) {
+        g_string_append_printf(query, "&fieldSelector=%s%%3D", scope.field);
+        g_string_append_uri_escaped(query, scope.value, NULL, false);
+    }
+    if (scope.labels)
+        g_string_append_uri_escaped(g_string_append(query, "&labelSelector="), scope.labels, NULL, false);
+    return g_string_free(query, false);
+}
+
+Watch *watch_new(Kube *kube, WatchScope scope, WatchHandlers handlers, void *userdata)
+{
+    Watch *watch = g_new(Watch, 1);
+    *watch = (Watch){
+        .kube = kube,
+        .scope = scope,
+        .namespace = g_strdup(scope.namespace),
+        .selectors = selectors_of(scope),
+        .handlers = handlers,
+        .userdata = userdata,
+        .known = table_new(known_free),
+    };
+    timer_init(&watch->retry, kube_loop(kube), resume, watch);
+    resume(watch);
+    return watch;
+}
+
+void watch_free(Watch *watch)
+{
+    if (!watch)
+        return;
+    kube_cancel(&watch->page);
+    http_call_free(watch->stream);
+    timer_done(&watch->retry);
+    g_hash_table_unref(watch->known);
+    g_clear_error(&watch->trouble);
+    g_free(watch->namespace);
+    g_free(watch->selectors);
+    g_free(watch->version);
+    g_free(watch);
+}
+
+bool watch_is_synced(const Watch *watch)
+{
+    return watch->synced;
+}
+
+void watch_offer(Watch *watch, Json *object)
+{
+    const char *version = resource_version(object);
+    if (!watch->version || resource_version_compare(version, watch->version) <= 0)
+        return;
+
+    g_autofree char *key = resource_key_of(object);
+    Known *known = remember(watch, key);
+    if (resource_version_compare(version, known->offered) <= 0)
+        return;
+    str_take(&known->offered, g_strdup(version));
+    watch->handlers.changed(key, object, watch->userdata);
+}
+
+bool watch_await(const Watch *watch, GError **error)
+{
+    while (!watch->synced && !watch->trouble)
+        loop_run_once(kube_loop(watch->kube));
+    if (!watch->synced)
+        g_propagate_error(error, g_error_copy(watch->trouble));
+    return watch->synced;
+}

@@ -1,0 +1,39 @@
+/* Follows a set of objects: a paged list, then a watch that resumes or lists again as needed. */
+#pragma once
+
+#include "common/kube/client.h"
+
+typedef struct Watch Watch;
+
+typedef struct {
+    const Resource *resource;
+    const char *namespace; /* NULL for all */
+    const char *field;     /* with VALUE, a field selector */
+    const char *value;
+    const char *labels; /* a label selector, as text */
+    bool metadata_only;
+} WatchScope;
+
+/* Handlers must not free the watch. All but `changed` may be NULL. */
+typedef struct {
+
+    void (*changed)(const char *key, Json *object, void *userdata);
+    void (*removed)(const char *key, void *userdata);
+    /* A list is complete. */
+    void (*synced)(void *userdata);
+    /* The server stopped answering (the watch keeps trying), or with NULL, answers again. */
+    void (*trouble)(const GError *error, void *userdata);
+} WatchHandlers;
+
+Watch *watch_new(Kube *kube, WatchScope scope, WatchHandlers handlers, void *userdata);
+void watch_free(Watch *watch);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Watch, watch_free)
+
+bool watch_is_synced(const Watch *watch);
+
+/* Delivers the answer to our own write now, unless the watch is already past it. Events that are older are then
+ * dropped. */
+void watch_offer(Watch *watch, Json *object);
+
+/* Runs the loop until the first list is complete, or has failed. */
+bool watch_await(const Watch *watch, GError **error);

@@ -1,0 +1,36 @@
+/* What the programs share around sd-event: timers, backoff and a clean stop. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "common/base.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_event, sd_event_unref)
+
+typedef void (*LoopCallback)(void *userdata);
+
+sd_event *loop_new(void);
+
+/* A loop that feeds the service watchdog, and sets *STOPPING on SIGTERM or SIGINT. */
+sd_event *loop_new_for_daemon(bool *stopping);
+
+/* Waits for one event and handles it. */
+void loop_run_once(sd_event *loop);
+
+/* A one-shot timer that lives inside its owner. Zeroed, it is safe to stop and to finish. */
+typedef struct {
+    sd_event_source *source;
+    LoopCallback callback;
+    void *userdata;
+} Timer;
+
+void timer_init(Timer *timer, sd_event *loop, LoopCallback callback, void *userdata);
+void timer_done(Timer *timer);
+void timer_start(Timer *timer, int64_t delay);
+/* As timer_start(), unless the timer would fire sooner anyway. */
+void timer_start_within(Timer *timer, int64_t delay);
+void timer_stop(Timer *timer);
+bool timer_is_running(const Timer *timer);
+
+/* The delay after FAILURES failures in a row: doubling from FIRST to CAP, and spread over its upper half. */
+int64_t backoff_delay(unsigned failures, int64_t first, int64_t cap);

@@ -1,0 +1,313 @@
+#include "coordinator/admit.h"
+
+#include "common/text.h"
+#include "coordinator/effect.h"
+
+typedef struct {
+    const Fleet *fleet;
+    int64_t now;
+    Json *slots;
+    Gate *gate;
+    Decisions *decisions;
+} Pass;
+
+static void write_free(NodeWrite *write)
+{
+    json_free(write->patch);
+    g_free(write);
+}
+
+void decisions_done(Decisions *decisions)
+{
+    json_free(decisions->ledger);
+    g_ptr_array_unref(decisions->admitted);
+    g_ptr_array_unref(decisions->waiting);
+    g_ptr_array_unref(decisions->writes);
+    g_ptr_array_unref(decisions->serving);
+}
+
+Json *admit_read_ledger(const Fleet *fleet)
+{
+    g_autoptr(Json) ledger = object_json(fleet_get(fleet, KIND_LEDGER, fleet->namespace, LEDGER_NAME));
+    g_autoptr(Json) slots = json_parse(json_string_at(ledger, "data", "slots"), NULL);
+    return json_is_object(slots) ? g_steal_pointer(&slots) : json_map();
+}
+
+Json *admit_ledger_object(const Fleet *fleet, Json *slots)
+{
+    const Object *seen = fleet_get(fleet, KIND_LEDGER, fleet->namespace, LEDGER_NAME);
+    Json *ledger = resource_new_object(&RESOURCE_CONFIG_MAP, fleet->namespace, LEDGER_NAME);
+    json_set(json_at(ledger, "metadata"), "resourceVersion", seen ? json_text(seen->version) : NULL);
+    json_set(ledger, "data", json_of("slots", json_text(json_format(slots))));
+    return ledger;
+}
+
+static void wake_at(int64_t *earliest, int64_t time)
+{
+    *earliest = time && (!*earliest || time < *earliest) ? time : *earliest;
+}
+
+static Json *entry_for(const Member *member)
+{
+    return json_of("serial", json_number(member->slot.serial + 1), "uid", json_text(member->node->uid));
+}
+
+/* The entry as it should now be, or NULL to strike it out. */
+static Json *review_entry(const Pass *pass, const char *name, Json *entry)
+{
+    const Member *member = fleet_member(pass->fleet, name);
+    if (!member) {
+        int64_t missing_since = text_parse_time(json_string_at(entry, "missingSince")) ?: pass->now;
+        wake_at(&pass->decisions->wake_at, missing_since + pass->fleet->slot_grace);
+        return pass->now >= missing_since + pass->fleet->slot_grace
+                   ? NULL
+                   : json_of("missingSince", json_text_take(text_format_time(missing_since, true)));
+    }
+    /* A Node that has registered again is the same host, and may be in the middle of its update. */
+    if (!str_equal(json_string_at(entry, "uid"), member->node->uid))
+        return entry_for(member);
+    int64_t serial = json_int_at(entry, "serial");
+    return member->slot.serial < serial || (member->slot.serial == serial && member->slot.held) ? json_ref(entry)
+                                                                                                : NULL;
+}
+
+static void patch_target(const Member *member, Json *patch)
+{
+    node_patch_note(member->node, patch, NOTE_DESIRED_CONFIG, member->wanted_config);
+    node_patch_note(member->node, patch, NOTE_DESIRED_DPUS, member->wanted_dpus);
+}
+
+static bool may_retarget(const Pass *pass, const Member *member)
+{
+    return !pass->fleet->unsettled && !member->waits_for_render && !node_is_held(member->node) &&
+           !member->policy->problem;
+}
+
+static void grant(const Pass *pass, const Member *member, int64_t serial, Json *patch)
+{
+    const Node *node = member->node;
+    bool shields = !node->notes[NOTE_NO_SCALE_DOWN] || (member->slot.held && member->slot.shielded);
+    g_autoptr(Json) slot =
+        json_of("serial", json_number(serial), "time", json_text_take(text_format_time(pass->now, true)), "shielded",
+                shields ? json_flag(true) : NULL, "timeouts",
+                member->slot.timeouts ? json_number(member->slot.timeouts) : NULL);
+    node_patch_json(node, patch, NOTE_SLOT, slot);
+    node_patch_note(node, patch, NOTE_NO_SCALE_DOWN, shields ? "true" : node->notes[NOTE_NO_SCALE_DOWN]);
+    node_patch_note(node, patch, NOTE_BLOCKED_BY, NULL);
+    node_patch_note(node, patch, NOTE_NEXT, NULL);
+    patch_target(member, patch);
+}
+
+static void release(const Member *member, int64_t serial, int64_t now, int64_t timeouts, Json *patch)
+{
+    int64_t backoff = timeouts ? MIN(MAX_DRAIN_BACKOFF, MIN(member->policy->drain_timeout, MAX_DRAIN_BACKOFF)
+                                                            << MIN(timeouts - 1, 16))
+                               : 0;
+    g_autoptr(Json) slot =
+        json_of("serial", json_number(serial), "time", json_text_take(text_format_time(now, true)), "since",
+                member->slot.held ? json_text_take(text_format_time(member->slot.time, true)) : NULL, "timeouts",
+                timeouts ? json_number(timeouts) : NULL, "notBefore",
+                timeouts ? json_text_take(text_format_time(now + backoff, true)) : NULL);
+    node_patch_note(member->node, patch, NOTE_SLOT, NULL);
+    node_patch_json(member->node, patch, NOTE_LAST_SLOT, slot);
+    if (member->slot.held && member->slot.shielded)
+        node_patch_note(member->node, patch, NOTE_NO_SCALE_DOWN, NULL);
+}
+
+void admit_give_up(const Member *member, const char *blocker, int64_t now, Json *patch)
+{
+    g_autofree char *note = g_strconcat("DrainTimeout: gave up; ", blocker, NULL);
+    effect_undo(member, patch);
+    release(member, member->slot.serial, now, member->slot.timeouts + 1, patch);
+    node_patch_note(member->node, patch, NOTE_BLOCKED_BY, note);
+}
+
+static bool has_finished(const Member *member)
+{
+    const Node *node = member->node;
+    /* An agent that writes only upstream's annotations retries for ever, so its failure is no end. */
+    bool ended = member->done ? node->ready : member->failed && member->reports;
+    return !node_wants_drain(node) && !node_drain_is_pending(node) && (ended || member->observing);
+}
+
+/* Whether what it should run is what it runs, so that naming it again disrupts nothing. */
+static bool only_goes_back(const Member *member)
+{
+    CARD_FOREACH (card, member)
+        if (card_changes(card))
+            return false;
+    return !member_changes_config(member);
+}
+
+bool admit_wants_slot(const Member *member)
+{
+    if (!member_is_adopted(member) || member->node->deleting)
+        return false;
+    return member_needs_retarget(member) ? !only_goes_back(member)
+                                         : node_wants_drain(member->node) && member->up_to_date;
+}
+
+static void decide_holder(const Pass *pass, const Member *member, Json *patch)
+{
+    const Node *node = member->node;
+    bool asks = node_wants_drain(node) && node_drain_is_pending(node);
+    g_auto(Obstacle) obstacle =
+        asks || member_needs_retarget(member) ? gate_check_drain(pass->gate, member, true) : (Obstacle){0};
+
+    if (has_finished(member)) {
+        /* Even with another target waiting: that one has its own canary and windows to pass. */
+        release(member, member->slot.serial, pass->now, 0, patch);
+    } else if (member_needs_retarget(member) && may_retarget(pass, member) && !member->started &&
+               (!obstacle.code || only_goes_back(member) || member->failed)) {
+        patch_target(member, patch);
+    } else if (!asks || !member->up_to_date || node_is_held(node)) {
+        return;
+    } else if (obstacle.code && !member->started) {
+        /* Waiting could take weeks, and other nodes can use the slot. */
+        g_autofree char *note = g_strconcat(obstacle.code, ": ", obstacle.message, NULL);
+        g_autofree char *printable = text_printable(note, REASON_LIMIT);
+        effect_undo(member, patch);
+        release(member, member->slot.serial, pass->now, 0, patch);
+        node_patch_note(node, patch, NOTE_BLOCKED_BY, printable);
+    } else if (member->started || effect_since(member) || (!pass->fleet->unsettled && !member->waits_for_render)) {
+        g_ptr_array_add(pass->decisions->serving, (Member *)member);
+    }
+}
+
+static void decide_without_slot(const Pass *pass, const Member *member, Json *patch)
+{
+    const Node *node = member->node;
+    if (admit_wants_slot(member))
+        g_ptr_array_add(pass->decisions->waiting, (Member *)member);
+    else if (member_needs_retarget(member) && member_is_adopted(member) && !node->deleting &&
+             may_retarget(pass, member))
+        patch_target(member, patch);
+    else if (member->slot.held && has_finished(member))
+        release(member, member->slot.serial, pass->now, 0, patch);
+
+    if (!node_wants_drain(node))
+        node_patch_note(node, patch, NOTE_BLOCKED_BY, NULL);
+    bool has_target = (member->pool && member->pool->target) || member->wanted_dpus;
+    if (member->unconfigured && has_target && member_is_updated(member) && may_retarget(pass, member) &&
+        (!member->pool || str_equal(member->pool->target, member->wanted_config)))
+        effect_remove_taint(member, TAINT_UNCONFIGURED, patch);
+}
+
+static void decide(const Pass *pass, const Member *member, Json *seen_entry, Json *patch)
+{
+    const Node *node = member->node;
+    Json *entry = json_at(pass->slots, member->name);
+    int64_t serial = json_int_at(entry, "serial");
+    if (!entry)
+        decide_without_slot(pass, member, patch);
+    else if (entry != seen_entry)
+        return; /* the ledger has to be swapped first */
+    else if (member->slot.serial == serial)
+        decide_holder(pass, member, patch);
+    else if (member_is_adopted(member) && may_retarget(pass, member))
+        grant(pass, member, serial, patch);
+    else if (member->observing || node_is_held(node))
+        release(member, serial, pass->now, 0, patch);
+
+    if (!node_patch_is_empty(patch) || node_is_held(node))
+        return;
+    if (node_drain_is_pending(node) && !node_wants_drain(node))
+        g_ptr_array_add(pass->decisions->serving, (Member *)member);
+    else if (node->notes[NOTE_CORDONED] && !node->unschedulable && !node_drain_is_pending(node))
+        node_patch_note(node, patch, NOTE_CORDONED, NULL);
+}
+
+static int cost_of(const Member *member)
+{
+    /* One that is out already costs nothing. One whose pods are not counted comes between the idle and the busy. */
+    return member->unconfigured || member->node->unschedulable || !member->node->ready ? -1
+           : member->load_counted                                                      ? 2 * member->load
+                                                                                       : 1;
+}
+
+static int compare_candidates(const void *a, const void *b, void *gate)
+{
+    const Member *first = *(Member *const *)a;
+    const Member *second = *(Member *const *)b;
+    return (gate_domain_is_begun(gate, second) - gate_domain_is_begun(gate, first)) ?: (second->failed - first->failed) ?: (cost_of(first) - cost_of(second))
+               ?: strcmp(first->name, second->name);
+}
+
+GPtrArray *admit_choose(Gate *gate, GPtrArray *candidates, int64_t *earliest)
+{
+    GPtrArray *chosen = g_ptr_array_new();
+    g_ptr_array_sort_with_data(candidates, compare_candidates, gate);
+    size_t kept = 0;
+    ARRAY_FOREACH (Member, member, candidates) {
+        Obstacle obstacle = gate_check_admission(gate, member, false);
+        wake_at(earliest, obstacle.until);
+        if (obstacle.code) {
+            candidates->pdata[kept++] = member;
+            continue;
+        }
+        gate_note_admission(gate, member);
+        g_ptr_array_add(chosen, member);
+    }
+    g_ptr_array_set_size(candidates, (int)kept);
+    return chosen;
+}
+
+static void add_write(Decisions *decisions, const Member *member, Json *patch)
+{
+    json_set(json_at(patch, "metadata"), "resourceVersion", json_text(member->node->version));
+    NodeWrite write = {member, patch};
+    g_ptr_array_add(decisions->writes, g_memdup2(&write, sizeof write));
+}
+
+static void patch_next(const Member *member, bool wanted, Json *patch)
+{
+    g_autoptr(Json) next =
+        wanted ? json_of("config", json_text(member->wanted_config), "dpus", json_text(member->wanted_dpus)) : NULL;
+    node_patch_json(member->node, patch, NOTE_NEXT, next);
+}
+
+/* As many nodes as are being updated fetch their images meanwhile. Only cards have anything large to fetch. */
+static void announce_next_wave(const Pass *pass)
+{
+    size_t room = MAX(1, json_length(pass->slots));
+    ARRAY_FOREACH (const Member, member, pass->decisions->waiting) {
+        if (!room || member->wanted_dpus == member->node->notes[NOTE_DESIRED_DPUS] || !member->wanted_dpus ||
+            !may_retarget(pass, member))
+            continue;
+        room--;
+        g_autoptr(Json) patch = resource_new_patch(NULL);
+        patch_next(member, true, patch);
+        if (!node_patch_is_empty(patch))
+            add_write(pass->decisions, member, g_steal_pointer(&patch));
+    }
+}
+
+Decisions admit(const Fleet *fleet, int64_t now)
+{
+    Decisions decisions = {.waiting = g_ptr_array_new(), .writes = array_new(write_free), .serving = g_ptr_array_new()};
+    g_autoptr(Json) seen = admit_read_ledger(fleet);
+    g_autoptr(Json) slots = json_map();
+    Pass pass = {fleet, now, slots, NULL, &decisions};
+    JSON_FOREACH_MEMBER (name, entry, seen)
+        json_set(slots, name, review_entry(&pass, name, entry));
+    g_autoptr(Gate) gate = pass.gate = gate_new(fleet, slots, now);
+
+    g_autoptr(Json) patch = NULL;
+    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+        patch = patch ?: resource_new_patch(NULL);
+        decide(&pass, member, json_at(seen, member->name), patch);
+        if (member->observing ? may_retarget(&pass, member)
+                              : member->node->notes[NOTE_NEXT] && !member_needs_retarget(member))
+            patch_next(member, member->observing && member_needs_retarget(member), patch);
+        if (!node_patch_is_empty(patch))
+            add_write(&decisions, member, g_steal_pointer(&patch));
+    }
+
+    decisions.admitted = admit_choose(gate, decisions.waiting, &decisions.wake_at);
+    ARRAY_FOREACH (const Member, member, decisions.admitted)
+        json_set(slots, member->name, entry_for(member));
+    announce_next_wave(&pass);
+    if (!json_object_equal(slots, seen))
+        decisions.ledger = json_ref(slots);
+    return decisions;
+}

@@ -1,0 +1,238 @@
+#include "coordinator/coordinator.h"
+
+#include <malloc.h>
+#include <systemd/sd-daemon.h>
+
+#include "common/log.h"
+#include "coordinator/images.h"
+#include "coordinator/maintenance.h"
+#include "coordinator/render.h"
+#include "coordinator/status.h"
+#include "coordinator/workloads.h"
+
+/* Status and clean-up follow the rollout at a distance, so that they never slow it. */
+#define STATUS_DELAY (100 * MSEC)
+#define COLLECT_DELAY SECOND
+/* Inputs that never rest are rendered after this many times --settle. */
+enum {
+    SETTLE_PATIENCE = 10
+};
+
+typedef struct Coordinator Coordinator;
+
+typedef struct {
+    Coordinator *coordinator;
+    Kind kind;
+} Feed;
+
+struct Coordinator {
+    Fleet *fleet;
+    CoordinatorOptions options;
+    sd_event *loop;
+    Kube *kube;
+    Server *server;
+    Lease *lease;
+    Feed feeds[KIND_COUNT];
+    Watch *watches[KIND_COUNT];
+    Writer *writer;
+    Images *images;
+    Workloads *workloads;
+    Maintenances *maintenances;
+
+    Timer pass;
+    Timer settle;
+    Timer status;
+    Timer collect;
+    int64_t unsettled_since;
+    bool images_changed;
+    bool synced;
+    bool stopping;
+};
+
+static void coordinator_done(Coordinator *self)
+{
+    maintenances_free(self->maintenances);
+    server_unref(self->server);
+    workloads_free(self->workloads);
+    images_free(self->images);
+    writer_free(self->writer);
+    for (Kind kind = 0; kind < KIND_COUNT; kind++)
+        watch_free(self->watches[kind]);
+    lease_free(self->lease);
+    kube_free(self->kube);
+    timer_done(&self->pass);
+    timer_done(&self->settle);
+    timer_done(&self->status);
+    timer_done(&self->collect);
+    sd_event_unref(self->loop);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Coordinator, coordinator_done)
+
+static void wake(void *userdata)
+{
+    Coordinator *self = userdata;
+    timer_start(&self->pass, 0);
+}
+
+static void on_images_changed(void *userdata)
+{
+    Coordinator *self = userdata;
+    self->images_changed = true;
+    wake(self);
+}
+
+static bool is_acting(const Coordinator *self)
+{
+    return self->synced && !self->stopping && lease_is_held(self->lease);
+}
+
+static void on_settled(void *userdata)
+{
+    Coordinator *self = userdata;
+    self->unsettled_since = 0;
+    if (!self->synced)
+        return;
+    render_all(self->fleet);
+    malloc_trim(0);
+    wake(self);
+}
+
+static void on_object(const char *key, Json *json, void *userdata)
+{
+    const Feed *feed = userdata;
+    Coordinator *self = feed->coordinator;
+    FleetChange change = fleet_update(self->fleet, feed->kind, key, json);
+    if (change == CHANGE_INPUT && self->synced) {
+        int64_t now = g_get_monotonic_time();
+        self->unsettled_since = self->unsettled_since ?: now;
+        timer_start(&self->settle,
+                    MIN(self->options.settle, self->unsettled_since + SETTLE_PATIENCE * self->options.settle - now));
+    }
+    self->images_changed |= feed->kind == KIND_BFB || feed->kind == KIND_FLAVOR;
+    if (change != CHANGE_NONE)
+        wake(self);
+}
+
+static void on_removed(const char *key, void *userdata)
+{
+    on_object(key, NULL, userdata);
+}
+
+static void on_synced(void *userdata)
+{
+    Coordinator *self = ((Feed *)userdata)->coordinator;
+    malloc_trim(0);
+    for (Kind kind = 0; kind < KIND_COUNT; kind++)
+        if (self->synced || !watch_is_synced(self->watches[kind]))
+            return;
+
+    log_info("Following %u nodes.", g_hash_table_size(self->fleet->objects[KIND_NODE]));
+    self->synced = true;
+    if (self->server)
+        server_set_ready(self->server, true);
+    /* Someone may be in the middle of applying a set of manifests. */
+    self->fleet->unsettled = true;
+    timer_start(&self->settle, self->options.settle);
+}
+
+static void on_trouble(const GError *error, void *userdata)
+{
+    if (error)
+        log_error(error);
+}
+
+static void swap_ledger(Coordinator *self, const Decisions *decisions, int64_t now)
+{
+    if (!decisions->ledger || workloads_delay_choice(self->workloads, decisions, now))
+        return;
+    Json *ledger = admit_ledger_object(self->fleet, decisions->ledger);
+    (resource_version(ledger) ? writer_replace : writer_create)(self->writer, KIND_LEDGER, ledger);
+}
+
+static void run_pass(void *userdata)
+{
+    Coordinator *self = userdata;
+    Fleet *fleet = self->fleet;
+    int64_t now = g_get_real_time();
+    if (!is_acting(self)) {
+        maintenances_serve(self->maintenances, fleet, NULL, now);
+        return;
+    }
+
+    workloads_follow_policies(self->workloads);
+    images_reconcile(self->images, self->writer);
+    if (self->images_changed && !fleet->unsettled)
+        render_sets(fleet);
+    self->images_changed = false;
+    if (!fleet->unsettled)
+        publish_targets(fleet, self->writer);
+    fleet_assign(fleet);
+
+    g_auto(Decisions) decisions = admit(fleet, now);
+    swap_ledger(self, &decisions, now);
+    ARRAY_FOREACH (const NodeWrite, write, decisions.writes)
+        writer_patch(self->writer, KIND_NODE, NULL, write->member->name, json_ref(write->patch));
+    int64_t deadline = maintenances_serve(self->maintenances, fleet, decisions.serving, now);
+
+    /* The wall clock can be set, and a window can close on a drain, so no wait is left to one long timer. */
+    if (deadline || decisions.wake_at)
+        timer_start_within(&self->pass, MIN(MIN(deadline ?: INT64_MAX, decisions.wake_at ?: INT64_MAX) - now, MINUTE));
+    timer_start_within(&self->status, STATUS_DELAY);
+    timer_start_within(&self->collect, COLLECT_DELAY);
+}
+
+static void write_status(void *userdata)
+{
+    Coordinator *self = userdata;
+    if (!is_acting(self) || self->fleet->unsettled)
+        return;
+    fleet_assign(self->fleet);
+    status_write_cards(self->fleet, self->writer);
+    status_write_owners(self->fleet, self->writer, g_get_real_time());
+}
+
+static void collect(void *userdata)
+{
+    Coordinator *self = userdata;
+    if (!is_acting(self) || self->fleet->unsettled)
+        return;
+    fleet_assign(self->fleet);
+    status_collect_cards(self->fleet, self->writer);
+    if (collect_targets(self->fleet, self->writer, g_get_real_time()))
+        timer_start(&self->collect, COLLECT_DELAY);
+    malloc_trim(0);
+}
+
+bool coordinator_run(Fleet *fleet, CoordinatorOptions options, GError **error)
+{
+    g_auto(Coordinator) self = {.fleet = fleet, .options = options};
+    self.loop = loop_new_for_daemon(&self.stopping);
+    self.kube = kube_new(self.loop, options.kubeconfig, error);
+    if (!self.kube || (options.listen && !(self.server = server_new(options.listen, error))))
+        return false;
+    self.options.bmc.kube = self.kube;
+    self.options.bmc.server = self.server;
+
+    timer_init(&self.pass, self.loop, run_pass, &self);
+    timer_init(&self.settle, self.loop, on_settled, &self);
+    timer_init(&self.status, self.loop, write_status, &self);
+    timer_init(&self.collect, self.loop, collect, &self);
+    self.lease = lease_new(self.kube, fleet->namespace, "refit-coordinator", wake, &self);
+    self.writer = writer_new(self.kube, self.lease, self.watches, wake, &self);
+    self.images = images_new(self.loop, fleet, options.bmc.authorities, on_images_changed, &self);
+    self.workloads = workloads_new(self.kube, fleet, wake, &self);
+    self.maintenances = maintenances_new(self.kube, self.lease, self.writer,
+                                         fleet->through_bmc ? &self.options.bmc : NULL, wake, &self);
+    for (Kind kind = 0; kind < KIND_COUNT; kind++) {
+        self.feeds[kind] = (Feed){&self, kind};
+        self.watches[kind] =
+            watch_new(self.kube, fleet_scope(fleet, kind),
+                      (WatchHandlers){on_object, on_removed, on_synced, on_trouble}, &self.feeds[kind]);
+    }
+
+    sd_notify(false, "READY=1");
+    while (!self.stopping)
+        loop_run_once(self.loop);
+    lease_release(self.lease);
+    return true;
+}

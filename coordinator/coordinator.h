@@ -1,0 +1,15 @@
+/* The daemon: watches fill the fleet, and while it leads, each change is answered by one pass of decisions and writes.
+ */
+#pragma once
+
+#include "coordinator/bmc_job.h"
+
+typedef struct {
+    const char *kubeconfig;
+    const char *listen;
+    int64_t settle;
+    BmcSettings bmc; /* used if the fleet goes through BMCs; its client and server are filled in here */
+} CoordinatorOptions;
+
+/* Runs until SIGTERM or SIGINT. */
+bool coordinator_run(Fleet *fleet, CoordinatorOptions options, GError **error);

@@ -1,0 +1,256 @@
+#include "coordinator/fleet.h"
+
+#include "common/digest.h"
+#include "coordinator/pod.h"
+
+static const struct {
+    const Resource *resource;
+    void (*read)(Owner *owner); /* for the kinds that are owners */
+} kinds[KIND_COUNT] = {
+    [KIND_NODE] = {&RESOURCE_NODE},
+    [KIND_LEDGER] = {&RESOURCE_CONFIG_MAP},
+    [KIND_MACHINE_CONFIG] = {&RESOURCE_MACHINE_CONFIG},
+    [KIND_POOL] = {&RESOURCE_POOL, owner_read_pool},
+    [KIND_POLICY] = {&RESOURCE_POLICY, owner_read_policy},
+    [KIND_SET] = {&RESOURCE_DPU_SET, owner_read_set},
+    [KIND_BFB] = {&RESOURCE_BFB},
+    [KIND_FLAVOR] = {&RESOURCE_DPU_FLAVOR},
+    [KIND_DPU] = {&RESOURCE_DPU},
+    [KIND_DEVICE] = {&RESOURCE_DPU_DEVICE},
+    [KIND_MAINTENANCE] = {&RESOURCE_DPU_MAINTENANCE},
+    [KIND_TARGET] = {&RESOURCE_SECRET},
+};
+
+const Resource *kind_resource(Kind kind)
+{
+    return kinds[kind].resource;
+}
+
+WatchScope fleet_scope(const Fleet *fleet, Kind kind)
+{
+    if (kind == KIND_LEDGER)
+        return (WatchScope){.resource = kind_resource(kind),
+                            .namespace = fleet->namespace,
+                            .field = "metadata.name",
+                            .value = LEDGER_NAME};
+    return (WatchScope){.resource = kind_resource(kind),
+                        .namespace = kind == KIND_TARGET ? fleet->target_namespace : NULL,
+                        .metadata_only = kind == KIND_TARGET};
+}
+
+static void object_free(Object *object)
+{
+    object_done(object);
+    g_free(object);
+}
+
+static void protected_free(Protected *protected)
+{
+    g_hash_table_unref(protected->nodes_by_pod);
+    g_hash_table_unref(protected->pods_by_node);
+    g_free(protected);
+}
+
+Fleet *fleet_new(const char *namespace, const char *target_namespace)
+{
+    Fleet *fleet = g_new(Fleet, 1);
+    *fleet = (Fleet){namespace,
+                     target_namespace,
+                     .slot_grace = 5 * MINUTE,
+                     .claims = table_new(g_hash_table_unref),
+                     .devices = table_new(g_hash_table_unref),
+                     .protected = table_new(protected_free),
+                     .image_problems = table_new(g_free),
+                     .default_policy = policy_new(NULL)};
+    for (Kind kind = 0; kind < KIND_COUNT; kind++)
+        fleet->objects[kind] = kind == KIND_NODE  ? table_new(member_free)
+                               : kinds[kind].read ? table_new(owner_free)
+                                                  : table_new(object_free);
+    return fleet;
+}
+
+void fleet_free(Fleet *fleet)
+{
+    if (!fleet)
+        return;
+    for (Kind kind = 0; kind < KIND_COUNT; kind++)
+        g_hash_table_unref(fleet->objects[kind]);
+    g_hash_table_unref(fleet->claims);
+    g_hash_table_unref(fleet->devices);
+    g_hash_table_unref(fleet->protected);
+    g_hash_table_unref(fleet->image_problems);
+    policy_free(fleet->default_policy);
+    g_free(fleet);
+}
+
+void *fleet_get(const Fleet *fleet, Kind kind, const char *namespace, const char *name)
+{
+    g_autofree char *key = name && namespace ? resource_key(namespace, name) : NULL;
+    return name ? g_hash_table_lookup(fleet->objects[kind], key ?: name) : NULL;
+}
+
+GPtrArray *fleet_list(const Fleet *fleet, Kind kind)
+{
+    GPtrArray *list = g_ptr_array_new();
+    FLEET_FOREACH (void, item, fleet, kind)
+        g_ptr_array_add(list, item);
+    g_ptr_array_sort(list, compare_by_first_string);
+    return list;
+}
+
+/* An index maps a string to a set of strings. */
+static void index_set(GHashTable *index, const char *key, const char *item, bool present)
+{
+    GHashTable *items = key ? g_hash_table_lookup(index, key) : NULL;
+    if (key && present && !items)
+        g_hash_table_insert(index, g_strdup(key), items = table_new(NULL));
+    if (items && present)
+        g_hash_table_add(items, g_strdup(item));
+    else if (items && g_hash_table_remove(items, item) && !g_hash_table_size(items))
+        g_hash_table_remove(index, key);
+}
+
+static void reassign_holders_of(Fleet *fleet, const char *serial)
+{
+    g_autofree char *name = serial ? card_device_name(serial) : NULL;
+    GHashTable *nodes = name ? g_hash_table_lookup(fleet->claims, name) : NULL;
+    if (nodes)
+        TABLE_FOREACH (const char, node, nodes)
+            fleet_member(fleet, node)->assigned = false;
+}
+
+static void claim_cards(Fleet *fleet, const Member *member, bool claimed)
+{
+    CARD_FOREACH (card, member) {
+        g_autofree char *name = card_device_name(card->serial);
+        index_set(fleet->claims, card->present ? name : NULL, member->name, claimed);
+        reassign_holders_of(fleet, card->serial);
+    }
+}
+
+static FleetChange update_node(Fleet *fleet, const char *key, Json *json)
+{
+    Member *member = fleet_member(fleet, key);
+    g_autoptr(Node) node = json ? node_new(json) : NULL;
+    if (member && node && node_equal(member->node, node)) {
+        str_take(&member->node->version, g_steal_pointer(&node->version));
+        return CHANGE_NONE;
+    }
+
+    if (member)
+        claim_cards(fleet, member, false);
+    if (!node) {
+        g_hash_table_remove(fleet->objects[KIND_NODE], key);
+        fleet->reassign = true;
+        return CHANGE_STATE;
+    }
+    if (!member)
+        g_hash_table_insert(fleet->objects[KIND_NODE], g_strdup(key), member = g_new0(Member, 1));
+    member_set(member, g_steal_pointer(&node));
+    claim_cards(fleet, member, true);
+
+    /* It may be a card's own Node, whose labels come from its host's DPUSet. */
+    const char *dash = strrchr(key, '-');
+    reassign_holders_of(fleet, dash ? dash + 1 : NULL);
+    return CHANGE_STATE;
+}
+
+/* What a user writes and a render reads. Our own writes to an object must not count, or each would restart --settle. */
+static char *digest_inputs(Kind kind, Json *json)
+{
+    if (kind < KIND_MACHINE_CONFIG || kind > KIND_FLAVOR || object_is_rendered(resource_name(json), json))
+        return NULL;
+    g_autoptr(Json) inputs = json_of(
+        "spec", json_ref(kind == KIND_POOL ? json_at(json, "spec", "machineConfigSelector") : json_at(json, "spec")));
+    if (kind == KIND_MACHINE_CONFIG)
+        json_set(inputs, "labels", json_ref(json_at(json, "metadata", "labels")));
+    STRV_FOREACH (annotation, STRV(ANNOTATION_SHA256, ANNOTATION_NIC_FIRMWARE, ANNOTATION_ADOPT))
+        json_set(inputs, annotation, json_text(resource_annotation(json, annotation)));
+    return digest_of_json(inputs, 32);
+}
+
+static void note_card_object(Fleet *fleet, Kind kind, const Object *object, bool present)
+{
+    g_autoptr(Json) json = kind == KIND_DPU || kind == KIND_DEVICE ? object_json(object) : NULL;
+    const char *serial = json_string_at(json, "spec", "serialNumber");
+    g_autofree char *name = serial ? card_device_name(serial) : NULL;
+    if (kind == KIND_DEVICE && name)
+        index_set(fleet->devices, name, object->key, present);
+    reassign_holders_of(fleet, serial);
+    Member *host = fleet_member(fleet, json_string_at(json, "spec", "dpuNodeName"));
+    if (host)
+        host->assigned = false;
+}
+
+FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
+{
+    if (kind == KIND_NODE)
+        return update_node(fleet, key, json);
+
+    Object *object = g_hash_table_lookup(fleet->objects[kind], key);
+    g_autofree char *inputs_before = object ? g_steal_pointer(&object->inputs) : NULL;
+    g_autofree char *inputs = json ? digest_inputs(kind, json) : NULL;
+    bool is_input = !str_equal(inputs, inputs_before);
+    bool existed = object != NULL;
+    g_autofree char *bearing_before = object && kinds[kind].read ? owner_bearing((Owner *)object) : NULL;
+    note_card_object(fleet, kind, object, false);
+
+    if (json) {
+        if (!object)
+            g_hash_table_insert(fleet->objects[kind], g_strdup(key),
+                                object = g_malloc0(kinds[kind].read ? sizeof(Owner) : sizeof(Object)));
+        object_set(object, key, json, kind != KIND_TARGET && (kind != KIND_MACHINE_CONFIG || inputs));
+        object->inputs = g_steal_pointer(&inputs);
+        if (kinds[kind].read)
+            kinds[kind].read((Owner *)object);
+        note_card_object(fleet, kind, object, true);
+    } else {
+        g_hash_table_remove(fleet->objects[kind], key);
+    }
+
+    g_autofree char *bearing = json && kinds[kind].read ? owner_bearing((Owner *)object) : NULL;
+    bool target_came_or_went = (kind == KIND_TARGET || kind == KIND_MACHINE_CONFIG) && existed != (json != NULL);
+    fleet->reassign |= kind == KIND_POLICY || target_came_or_went || !str_equal(bearing, bearing_before);
+    fleet->unsettled |= is_input;
+    return is_input ? CHANGE_INPUT : CHANGE_STATE;
+}
+
+const Object *fleet_device(const Fleet *fleet, const char *serial, const char *namespace)
+{
+    g_autofree char *name = card_device_name(serial);
+    GHashTable *keys = g_hash_table_lookup(fleet->devices, name);
+    const Object *best = NULL;
+    if (keys) {
+        TABLE_FOREACH (const char, key, keys) {
+            const Object *device = fleet_get(fleet, KIND_DEVICE, NULL, key);
+            if (str_equal(device->namespace, namespace))
+                return device;
+            best = best && strcmp(best->key, key) < 0 ? best : device;
+        }
+    }
+    return best;
+}
+
+Protected *fleet_protected(Fleet *fleet, const char *policy)
+{
+    Protected *protected = g_hash_table_lookup(fleet->protected, policy);
+    if (!protected) {
+        protected = g_new(Protected, 1);
+        *protected = (Protected){false, table_new(g_free), table_new(g_hash_table_unref)};
+        g_hash_table_insert(fleet->protected, g_strdup(policy), protected);
+    }
+    return protected;
+}
+
+void fleet_update_protected(Fleet *fleet, const char *policy, const char *key, Json *json)
+{
+    Protected *protected = fleet_protected(fleet, policy);
+    index_set(protected->pods_by_node, g_hash_table_lookup(protected->nodes_by_pod, key), key, false);
+    g_hash_table_remove(protected->nodes_by_pod, key);
+
+    const char *node = json_string_at(json, "spec", "nodeName");
+    if (!node || pod_has_finished(json))
+        return;
+    g_hash_table_insert(protected->nodes_by_pod, g_strdup(key), g_strdup(node));
+    index_set(protected->pods_by_node, node, key, true);
+}

@@ -1,0 +1,327 @@
+#include "coordinator/maintenance.h"
+
+#include "common/cache.h"
+#include "common/kube/events.h"
+#include "common/log.h"
+#include "common/progress.h"
+#include "common/text.h"
+#include "coordinator/admit.h"
+#include "coordinator/custom_action.h"
+#include "coordinator/drain.h"
+#include "coordinator/requestors.h"
+
+struct Maintenances {
+    Kube *kube;
+    const Lease *lease;
+    Writer *writer;
+    const BmcSettings *bmc;
+    LoopCallback wake;
+    void *userdata;
+    Events events;
+    GHashTable *by_node;
+};
+
+/* The work for one request. All that outlasts a failover is on the Node, so this can be dropped and made again. */
+typedef struct {
+    char *request;
+    char *inputs; /* a change of these gives a job that could not be prepared another try */
+    bool served;
+    Drain *drain;
+    GHashTable *actions; /* by DPUSet */
+    GHashTable *jobs;    /* by serial */
+} Maintenance;
+
+/* One pass over one member. */
+typedef struct {
+    Maintenances *all;
+    Maintenance *work;
+    const Fleet *fleet;
+    const Member *member;
+    Json *patch;
+    int64_t now;
+} Turn;
+
+static void action_drop(CustomAction *action)
+{
+    custom_action_free(action, false);
+}
+
+static void maintenance_free(Maintenance *work)
+{
+    drain_free(work->drain);
+    g_hash_table_unref(work->actions);
+    g_hash_table_unref(work->jobs);
+    g_free(work->request);
+    g_free(work->inputs);
+    g_free(work);
+}
+
+Maintenances *maintenances_new(Kube *kube, const Lease *lease, Writer *writer, const BmcSettings *bmc,
+                               LoopCallback wake, void *userdata)
+{
+    Maintenances all = {kube,
+                        lease,
+                        writer,
+                        bmc,
+                        wake,
+                        userdata,
+                        {.kube = kube, .component = "refit-coordinator"},
+                        table_new(maintenance_free)};
+    return g_memdup2(&all, sizeof all);
+}
+
+void maintenances_free(Maintenances *all)
+{
+    if (all)
+        g_hash_table_unref(all->by_node);
+    g_free(all);
+}
+
+static void announce(const Turn *turn, bool warning, const char *reason, const char *message)
+{
+    const Node *node = turn->member->node;
+    log_write(warning ? LOG_WARNING : LOG_INFO, (LogFields){.node = node->name}, "%s: %s.", node->name, message);
+    events_send(&turn->all->events, (EventSubject){&RESOURCE_NODE, NULL, node->name, node->uid}, warning, reason,
+                message);
+}
+
+static bool has_job_in(const Maintenance *work, BmcPhase phase)
+{
+    TABLE_FOREACH (const BmcJob, job, work->jobs)
+        if (bmc_job_phase(job) == phase)
+            return true;
+    return false;
+}
+
+static bool has_result(Json *reports, const char *serial, const char *request)
+{
+    return str_equal(json_string_at(reports, serial, "request"), request) &&
+           (json_at(reports, serial, "install") || json_at(reports, serial, "error"));
+}
+
+static char *digest_job_inputs(const Turn *turn)
+{
+    GString *inputs = g_string_new(turn->member->node->notes[NOTE_RETRY]);
+    CARD_FOREACH (card, turn->member) {
+        g_autoptr(Json) device =
+            object_json(fleet_device(turn->fleet, card->serial, card->set ? card->set->object.namespace : NULL));
+        g_string_append(inputs, json_format(json_at(device, "spec")));
+        g_string_append(inputs, json_format(json_at(device, "metadata", "annotations")));
+    }
+    return g_string_free(inputs, false);
+}
+
+/* Each of the steps below returns what it waits for: "" if that is not worth telling, NULL once it is through. */
+
+static char *prepare_bmc_jobs(const Turn *turn, const Effect *effect)
+{
+    Maintenance *work = turn->work;
+    if (!turn->all->bmc)
+        return NULL;
+    g_autofree char *inputs = digest_job_inputs(turn);
+    if (!str_equal(inputs, work->inputs) && !has_job_in(work, BMC_INSTALLING) && !has_job_in(work, BMC_ENDED))
+        g_hash_table_remove_all(work->jobs);
+    str_take(&work->inputs, g_steal_pointer(&inputs));
+
+    g_autoptr(Json) reports = node_json(turn->member->node, NOTE_INSTALLED_DPUS);
+    char *blocker = NULL;
+    JSON_FOREACH_MEMBER (serial, need, effect->cards) {
+        const Card *card = member_card(turn->member, serial);
+        if (!card || !str_equal(json_as_string(need), CARD_NEEDS_INSTALL) || has_result(reports, serial, work->request))
+            continue;
+        if (!g_hash_table_contains(work->jobs, serial))
+            g_hash_table_insert(
+                work->jobs, g_strdup(serial),
+                bmc_job_new(turn->all->bmc, turn->fleet, turn->member, card, turn->all->wake, turn->all->userdata));
+        const BmcJob *job = g_hash_table_lookup(work->jobs, serial);
+        if (bmc_job_phase(job) == BMC_UNPREPARED)
+            str_take(&blocker, g_strdup_printf("%s: card %s: %s", error_code_name(error_code(bmc_job_error(job))),
+                                               serial, bmc_job_error(job)->message));
+        else if (bmc_job_phase(job) == BMC_PREPARING && !blocker)
+            blocker = g_strdup("BmcPreparing: the coordinator fetches the image and checks the BMC");
+    }
+    return blocker;
+}
+
+/* The Node says that a card is being touched before it is, so that its record is never wrong, whoever fails when. */
+static char *run_bmc_jobs(const Turn *turn, bool may_start)
+{
+    const Node *node = turn->member->node;
+    g_autoptr(Json) present = node_json(node, NOTE_INSTALLED_DPUS);
+    g_autoptr(Json) reports = json_is_object(present) ? json_copy(present) : json_map();
+    CARD_FOREACH (card, turn->member) {
+        BmcJob *job = g_hash_table_lookup(turn->work->jobs, card->serial);
+        if (!job || bmc_job_phase(job) < (may_start ? BMC_PREPARED : BMC_INSTALLING))
+            continue;
+        json_set(reports, card->serial, bmc_job_report(job, turn->work->request));
+        if (bmc_job_phase(job) == BMC_PREPARED &&
+            json_object_equal(json_at(reports, card->serial), json_at(present, card->serial)))
+            bmc_job_install(job);
+    }
+    node_patch_json(node, turn->patch, NOTE_INSTALLED_DPUS, reports);
+    if (has_job_in(turn->work, BMC_INSTALLING) || (may_start && has_job_in(turn->work, BMC_PREPARED)))
+        return g_strdup("BmcInstalling: the cards are being installed through their BMCs");
+    return NULL;
+}
+
+static char *apply_effect(const Turn *turn, const Effect *effect)
+{
+    g_autofree char *key = requestors_key(turn->member, effect);
+    effect_apply(turn->member, effect, key, turn->now, turn->patch);
+    if (node_patch_is_empty(turn->patch))
+        return NULL;
+    /* Pods are listed only after the cordon, so that none scheduled before it is missed. */
+    g_clear_pointer(&turn->work->drain, drain_free);
+    return g_strdup("");
+}
+
+static char *evict_pods(const Turn *turn, const Effect *effect)
+{
+    Maintenance *work = turn->work;
+    /* In a cluster of one node the pods, ours among them, have nowhere to go. */
+    bool evicts = effect->drain && g_hash_table_size(turn->fleet->objects[KIND_NODE]) > 1;
+    if (work->drain && (!evicts || !drain_follows(work->drain, turn->member->policy)))
+        g_clear_pointer(&work->drain, drain_free);
+    if (evicts && !work->drain) {
+        announce(turn, false, "Drain", "Draining for an update");
+        work->drain = drain_new(turn->all->kube, turn->all->lease, turn->member->name, turn->member->policy,
+                                turn->all->wake, turn->all->userdata);
+    }
+    return !evicts || drain_is_finished(work->drain) ? NULL : drain_blocker(work->drain) ?: g_strdup("");
+}
+
+static char *run_custom_actions(const Turn *turn, const Effect *effect)
+{
+    ARRAY_FOREACH (const Owner, set, effect->sets) {
+        if (!owner_has_effect(set, "customAction"))
+            continue;
+        const char *name = json_string_at(set->effect, "customAction");
+        g_autofree char *token = g_strconcat(turn->work->request, turn->member->node->notes[NOTE_RETRY], NULL);
+        g_autofree char *key = g_strjoin("\n", set->object.namespace, name, token, NULL);
+        if (!g_hash_table_contains(turn->work->actions, key))
+            g_hash_table_insert(turn->work->actions, g_strdup(key),
+                                custom_action_new(turn->all->kube, set->object.namespace, name, turn->member->name,
+                                                  token, turn->all->wake, turn->all->userdata));
+        const char *blocker = custom_action_blocker(g_hash_table_lookup(turn->work->actions, key));
+        if (blocker)
+            return g_strdup(blocker);
+    }
+    return NULL;
+}
+
+static void note_blocker(const Turn *turn, const char *blocker)
+{
+    g_autofree char *printable = text_printable(blocker, REASON_LIMIT);
+    node_patch_note(turn->member->node, turn->patch, NOTE_BLOCKED_BY, *blocker ? printable : NULL);
+}
+
+/* Returns the deadline that it runs against, or 0. */
+static int64_t serve_drain(const Turn *turn)
+{
+    const Member *member = turn->member;
+    g_auto(Effect) effect = effect_wanted(member);
+    g_autofree char *blocker = prepare_bmc_jobs(turn, &effect) ?: apply_effect(turn, &effect) ?: evict_pods(turn, &effect) ?: run_custom_actions(turn, &effect);
+
+    /* A hold is someone's decision, and an install has its own deadline. */
+    int64_t deadline = blocker && member->policy->drain_timeout && !member->started
+                           ? (effect_since(member) ?: member->slot.time) + member->policy->drain_timeout
+                           : 0;
+    if (deadline && *blocker && turn->now >= deadline) {
+        admit_give_up(member, blocker, turn->now, turn->patch);
+        return 0;
+    }
+    blocker = blocker ?: requestors_before_update(turn->fleet, turn->all->writer, member, &effect);
+    g_autofree char *installing = run_bmc_jobs(turn, !blocker);
+    if (blocker || installing)
+        note_blocker(turn, installing ?: blocker);
+    else
+        effect_answer(member, turn->patch);
+    return deadline > turn->now ? deadline : 0;
+}
+
+static void serve_release(const Turn *turn)
+{
+    /* An install that has begun is never cut. */
+    g_autofree char *blocker =
+        run_bmc_jobs(turn, false) ?: requestors_after_update(turn->fleet, turn->all->writer, turn->member);
+    if (blocker) {
+        note_blocker(turn, blocker);
+        return;
+    }
+    effect_undo(turn->member, turn->patch);
+    effect_answer(turn->member, turn->patch);
+}
+
+static Maintenance *work_for(Maintenances *all, const Member *member)
+{
+    const char *request = member->node->notes[NOTE_DESIRED_DRAIN];
+    Maintenance *work = g_hash_table_lookup(all->by_node, member->name);
+    if (work && (str_equal(work->request, request) || has_job_in(work, BMC_INSTALLING) ||
+                 (!node_wants_drain(member->node) && has_job_in(work, BMC_ENDED))))
+        return work;
+    work = g_new(Maintenance, 1);
+    *work = (Maintenance){g_strdup(request), .actions = table_new(action_drop), .jobs = table_new(bmc_job_free)};
+    g_hash_table_insert(all->by_node, g_strdup(member->name), work);
+    return work;
+}
+
+static gboolean tidy_action(void *key, void *action, void *answered)
+{
+    custom_action_free(action, *(bool *)answered);
+    g_free(key);
+    return true;
+}
+
+static gboolean is_over(void *name, void *value, void *userdata)
+{
+    const Turn *turn = userdata;
+    Maintenance *work = value;
+    const Member *member = fleet_member(turn->fleet, name);
+    bool leading = lease_is_held(turn->all->lease);
+    bool unreported = member && node_drain_is_pending(member->node) && has_job_in(work, BMC_ENDED);
+    bool over = !leading || (!work->served && !has_job_in(work, BMC_INSTALLING) && !unreported);
+    bool answered = leading && member && str_equal(member->node->notes[NOTE_LAST_APPLIED_DRAIN], work->request);
+    if (!work->served)
+        g_clear_pointer(&work->drain, drain_free);
+    if (over)
+        g_hash_table_foreach_steal(work->actions, tidy_action, &answered);
+    work->served = false;
+    return over;
+}
+
+static void prune_images(const Maintenances *all)
+{
+    g_autoptr(GPtrArray) needed = g_ptr_array_new();
+    bool all_known = true;
+    TABLE_FOREACH (const Maintenance, work, all->by_node) {
+        TABLE_FOREACH (const BmcJob, job, work->jobs) {
+            all_known = all_known && bmc_job_image(job);
+            g_ptr_array_add(needed, (char *)bmc_job_image(job) ?: (char *)"");
+        }
+    }
+    /* Between two nodes nothing is needed, and the image is about to be again. */
+    if (needed->len && all_known)
+        cache_prune(all->bmc->cache, needed);
+}
+
+int64_t maintenances_serve(Maintenances *all, const Fleet *fleet, const GPtrArray *serving, int64_t now)
+{
+    int64_t wake_at = 0;
+    ARRAY_FOREACH (const Member, member, serving) {
+        g_autoptr(Json) patch = resource_new_patch(member->node->version);
+        Turn turn = {all, work_for(all, member), fleet, member, patch, now};
+        turn.work->served = true;
+        int64_t deadline = 0;
+        if (!node_wants_drain(member->node))
+            serve_release(&turn);
+        else if (str_equal(turn.work->request, member->node->notes[NOTE_DESIRED_DRAIN]))
+            deadline = serve_drain(&turn);
+        wake_at = deadline && (!wake_at || deadline < wake_at) ? deadline : wake_at;
+        if (!node_patch_is_empty(patch))
+            writer_patch(all->writer, KIND_NODE, NULL, member->name, g_steal_pointer(&patch));
+    }
+    g_hash_table_foreach_remove(all->by_node, is_over, &(Turn){.all = all, .fleet = fleet});
+    if (all->bmc)
+        prune_images(all);
+    return wake_at;
+}

@@ -1,0 +1,210 @@
+#include "coordinator/member.h"
+
+#include "common/progress.h"
+#include "common/text.h"
+
+/* Far above any real count, and far below overflow. */
+#define MAX_SERIAL (INT64_C(1) << 48)
+
+void intern_into(char **slot, const char *text)
+{
+    char *fresh = text ? g_ref_string_new_intern(text) : NULL;
+    if (*slot)
+        g_ref_string_release(*slot);
+    *slot = fresh;
+}
+
+static void card_done(void *element)
+{
+    Card *card = element;
+    char **strings[] = {&card->serial, &card->address, &card->current, &card->desired, &card->wanted};
+    for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
+        intern_into(strings[i], NULL);
+}
+
+void member_free(Member *member)
+{
+    node_free(member->node);
+    g_array_unref(member->cards);
+    intern_into(&member->wanted_config, NULL);
+    intern_into(&member->wanted_dpus, NULL);
+    g_free(member);
+}
+
+Card *member_card(const Member *member, const char *serial)
+{
+    CARD_FOREACH (card, member)
+        if (str_equal(card->serial, serial))
+            return card;
+    return NULL;
+}
+
+static Card *add_card(Member *member, const char *serial)
+{
+    Card *card = member_card(member, serial);
+    if (card || !serial_is_valid(serial) || member->cards->len >= NODE_MAX_CARDS)
+        return card;
+    g_array_set_size(member->cards, member->cards->len + 1);
+    card = &g_array_index(member->cards, Card, member->cards->len - 1);
+    intern_into(&card->serial, serial);
+    return card;
+}
+
+static const char *bounded(const char *target)
+{
+    return text_is_word(target, "-./#", 400) ? target : NULL;
+}
+
+static void read_cards(Member *member)
+{
+    g_autoptr(Json) inventory = node_json(member->node, NOTE_INVENTORY);
+    g_autoptr(Json) desired = node_json(member->node, NOTE_DESIRED_DPUS);
+    g_autoptr(Json) current = node_json(member->node, NOTE_CURRENT_DPUS);
+    JSON_FOREACH (facts, json_at(inventory, "dpus")) {
+        Card *card = json_bool_at(facts, "updatable") ? add_card(member, json_string_at(facts, "serial")) : NULL;
+        if (!card)
+            continue;
+        card->present = true;
+        intern_into(&card->address, text_is_word(json_string_at(facts, "pciAddress"), ":.", 16)
+                                        ? json_string_at(facts, "pciAddress")
+                                        : NULL);
+    }
+    JSON_FOREACH_MEMBER (serial, target, desired) {
+        Card *card = add_card(member, serial);
+        if (card)
+            intern_into(&card->desired, bounded(json_as_string(target)));
+    }
+    g_array_sort(member->cards, compare_strings);
+    CARD_FOREACH (card, member) {
+        card->recorded = json_at(current, card->serial) != NULL;
+        card->broken = json_bool_at(current, card->serial, "broken");
+        intern_into(&card->current, bounded(json_string_at(current, card->serial, "target")));
+    }
+}
+
+static Slot read_slot(const Node *node)
+{
+    g_autoptr(Json) json = node_json(node, node->notes[NOTE_SLOT] ? NOTE_SLOT : NOTE_LAST_SLOT);
+    int64_t time = text_parse_time(json_string_at(json, "time"));
+    int64_t since = text_parse_time(json_string_at(json, "since"));
+    return (Slot){
+        .serial = CLAMP(json_int_at(json, "serial"), 0, MAX_SERIAL),
+        .held = node->notes[NOTE_SLOT] != NULL,
+        .shielded = json_bool_at(json, "shielded"),
+        .time = time,
+        .duration = since ? MAX(0, time - since) : 0,
+        .timeouts = CLAMP(json_int_at(json, "timeouts"), 0, 1000),
+        .not_before = text_parse_time(json_string_at(json, "notBefore")),
+    };
+}
+
+static void read_progress(Member *member)
+{
+    const Node *node = member->node;
+    g_autoptr(Json) json = node_json(node, NOTE_PROGRESS);
+    g_autofree char *target = node_target_name(node);
+    Progress progress = progress_from_json(json);
+    const char *phase = progress.phase ?: "";
+    bool has_config = node->notes[NOTE_CURRENT_CONFIG] == node->notes[NOTE_DESIRED_CONFIG];
+
+    member->reports = progress.target != NULL;
+    member->observing = str_equal(phase, PROGRESS_OBSERVING);
+    member->up_to_date = !member->reports || str_equal(progress.target, target);
+    member->failed =
+        member->up_to_date && node_is_failing(node) &&
+        (member->reports ? !str_equal(phase, PROGRESS_DONE) && !str_equal(progress.code, "Drift") : !has_config);
+    member->done = member->up_to_date && has_config &&
+                   (member->reports ? str_equal(phase, PROGRESS_DONE) : str_equal(node->notes[NOTE_STATE], STATE_DONE));
+
+    g_autoptr(Json) installed = node_json(node, NOTE_INSTALLED_DPUS);
+    bool answered = node_wants_drain(node) && !node_drain_is_pending(node);
+    JSON_FOREACH_MEMBER (serial, report, installed)
+        answered |=
+            node_wants_drain(node) && str_equal(json_string_at(report, "request"), node->notes[NOTE_DESIRED_DRAIN]);
+    bool applying = member->reports && !g_strv_contains(STRV(PROGRESS_PREPARING, PROGRESS_DRAINING, PROGRESS_DONE,
+                                                             PROGRESS_FAILED, PROGRESS_OBSERVING),
+                                                        phase);
+    member->started = (answered || applying) && !member->failed;
+}
+
+void member_set(Member *member, Node *node)
+{
+    node_free(member->node);
+    member->node = node;
+    member->name = node->name;
+    g_clear_pointer(&member->cards, g_array_unref);
+    member->cards = g_array_new(false, true, sizeof(Card));
+    g_array_set_clear_func(member->cards, card_done);
+    read_cards(member);
+    read_progress(member);
+
+    g_autoptr(Json) taints = json_parse(node->taints, NULL);
+    member->slot = read_slot(node);
+    member->unconfigured = json_find(taints, "key", TAINT_UNCONFIGURED) != NULL;
+    member->control_plane = labels_get(node->labels, "node-role.kubernetes.io/control-plane") ||
+                            labels_get(node->labels, "node-role.kubernetes.io/master");
+    member->assigned = false;
+}
+
+bool member_is_adopted(const Member *member)
+{
+    return member->node->notes[NOTE_CURRENT_CONFIG] && member->node->notes[NOTE_DESIRED_CONFIG] && !member->observing;
+}
+
+bool member_needs_retarget(const Member *member)
+{
+    return member->wanted_config != member->node->notes[NOTE_DESIRED_CONFIG] ||
+           member->wanted_dpus != member->node->notes[NOTE_DESIRED_DPUS];
+}
+
+bool member_changes_config(const Member *member)
+{
+    return member->wanted_config != member->node->notes[NOTE_CURRENT_CONFIG];
+}
+
+bool card_changes(const Card *card)
+{
+    return card->wanted && card->wanted != card->current;
+}
+
+bool member_is_updated(const Member *member)
+{
+    return member->done && !member_needs_retarget(member);
+}
+
+char *card_device_name(const char *serial)
+{
+    return g_ascii_strdown(serial, -1);
+}
+
+char *card_dpu_name(const Member *member, const char *serial)
+{
+    g_autofree char *device = card_device_name(serial);
+    return g_strdup_printf("%.200s-%s", member->name, device);
+}
+
+Json *card_facts(const Member *member, const char *serial)
+{
+    g_autoptr(Json) inventory = node_json(member->node, NOTE_INVENTORY);
+    return json_ref(json_find(json_at(inventory, "dpus"), "serial", serial));
+}
+
+static Json *label(const char *value)
+{
+    return label_value_is_valid(value) ? json_text(value) : NULL;
+}
+
+Json *card_device_labels(const Member *member, const char *serial)
+{
+    g_autoptr(Json) facts = card_facts(member, serial);
+    g_autoptr(GPtrArray) interfaces = json_to_strings(json_at(facts, "interfaces"));
+    g_autofree char *slot = g_strdup(json_string_at(facts, "pciAddress") ?: "");
+    g_autofree char *ports = g_strdup_printf("%d", (int)json_int_at(facts, "ports"));
+    slot[strcspn(slot, ".")] = '\0';
+    return json_of(DPF_PREFIX "dpunode-name", label(member->name), DPF_PREFIX "dpudevice-pciAddress",
+                   label(g_strdelimit(slot, ":", '-')), DPF_PREFIX "dpudevice-num-of-pfs", label(ports),
+                   DPF_PREFIX "dpudevice-pf0-name", label(array_element(interfaces, 0)), DPF_PREFIX "dpudevice-psid",
+                   label(json_string_at(facts, "psid")), DPF_PREFIX "dpudevice-opn",
+                   label(json_string_at(facts, "partNumber")), REFIT_PREFIX "model",
+                   label(json_string_at(facts, "model")));
+}

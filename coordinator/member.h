@@ -1,0 +1,92 @@
+/* A node in the fleet: what its annotations say, digested once, and what it should run. */
+#pragma once
+
+#include "common/node.h"
+#include "coordinator/owner.h"
+
+typedef struct Fleet Fleet;
+
+/* All strings in this file's structs are interned, so equal ones are the same pointer. */
+typedef struct {
+    char *serial;
+    char *address;
+    bool present;  /* in the inventory, as a card that Refit can update */
+    bool recorded; /* the agent has an install record for it */
+    bool broken;
+    char *current;
+    char *desired;
+    /* From fleet_assign(): */
+    Owner *set;
+    Owner *rival_set; /* a younger set that selects it too */
+    char *wanted;
+    const char *phase; /* of its DPU, once that has been seen to */
+    bool contested;    /* another node claims the same serial */
+} Card;
+
+/* The `slot` annotation, or once that is released, `lastSlot`. */
+typedef struct {
+    int64_t serial; /* counts this node's admissions */
+    bool held;
+    bool shielded;      /* the autoscaler annotation is ours */
+    int64_t time;       /* of the grant or the release */
+    int64_t duration;   /* for which it was last held */
+    int64_t timeouts;   /* drains in a row that ran out of time */
+    int64_t not_before; /* the backoff after one */
+} Slot;
+
+typedef struct {
+    char *name; /* as the Node's; first, so that members sort by it */
+    Node *node;
+    GArray *cards;
+    Slot slot;
+    bool reports;    /* the agent writes Refit's annotations, not only upstream's */
+    bool up_to_date; /* its progress is about the target that the annotations name */
+    bool failed;     /* that target */
+    bool done;
+    bool started; /* past the point at which the agent can still withdraw */
+    bool observing;
+    bool control_plane;
+    bool unconfigured;
+
+    /* From fleet_assign(): */
+    bool assigned;
+    Owner *pool;
+    const Owner *rival_pool; /* a second custom pool, which leaves the node in none */
+    const Policy *policy;
+    char *wanted_config;
+    char *wanted_dpus;
+    bool waits_for_render;
+    bool cards_synced; /* its DPU objects have been seen to since */
+
+    int load; /* pods that a drain would evict, when last counted */
+    int64_t load_counted;
+} Member;
+
+#define CARD_FOREACH(card, member)                                                                                     \
+    for (Card *card = (Card *)(void *)(member)->cards->data;                                                           \
+         card && card < (Card *)(void *)(member)->cards->data + (member)->cards->len; card++)
+
+/* Takes NODE. */
+void member_set(Member *member, Node *node);
+void member_free(Member *member);
+
+Card *member_card(const Member *member, const char *serial);
+
+bool member_is_adopted(const Member *member);
+/* Whether the target that it should have is not the one in its annotations. */
+bool member_needs_retarget(const Member *member);
+bool member_changes_config(const Member *member);
+bool card_changes(const Card *card);
+/* Whether it runs all that it should. */
+bool member_is_updated(const Member *member);
+
+/* Replaces an interned string. */
+void intern_into(char **slot, const char *text);
+
+/* The names of a card's DPUDevice and DPU. */
+char *card_device_name(const char *serial);
+char *card_dpu_name(const Member *member, const char *serial);
+/* The labels that a card's DPUDevice gets. */
+Json *card_device_labels(const Member *member, const char *serial);
+/* A card's entry in the node's inventory, or NULL. */
+Json *card_facts(const Member *member, const char *serial);

@@ -1,0 +1,61 @@
+#include "coordinator/object.h"
+
+#include "common/kube/resource.h"
+#include "common/text.h"
+
+void object_done(Object *object)
+{
+    g_free(object->key);
+    g_free(object->namespace);
+    g_free(object->name);
+    g_free(object->uid);
+    g_free(object->version);
+    labels_free(object->labels);
+    g_free(object->text);
+    g_free(object->inputs);
+}
+
+void object_set(Object *object, const char *key, Json *json, bool with_body)
+{
+    Json *metadata = json_at(json, "metadata");
+    g_autoptr(Json) annotations = json_copy(json_at(metadata, "annotations"));
+    if (annotations)
+        json_set(annotations, "kubectl.kubernetes.io/last-applied-configuration", NULL);
+    g_autoptr(Json) kept = json_of("metadata", json_of("annotations", json_ref(annotations), "finalizers",
+                                                       json_ref(json_at(metadata, "finalizers")), "generation",
+                                                       json_ref(json_at(metadata, "generation"))));
+    if (with_body)
+        STRV_FOREACH (part, STRV("spec", "status", "data"))
+            json_set(kept, part, json_ref(json_at(json, part)));
+
+    Object fresh = {
+        .key = g_strdup(key),
+        .namespace = json_strdup_at(metadata, "namespace"),
+        .name = json_strdup_at(metadata, "name"),
+        .uid = json_strdup_at(metadata, "uid"),
+        .version = json_strdup_at(metadata, "resourceVersion"),
+        .labels = labels_new(json_at(metadata, "labels")),
+        .created = text_parse_time(json_string_at(metadata, "creationTimestamp")),
+        .deleting = json_at(metadata, "deletionTimestamp") != NULL,
+        .text = g_strdup(json_format(kept)),
+    };
+    object_done(object);
+    *object = fresh;
+}
+
+Json *object_json(const Object *object)
+{
+    Json *json = object ? json_parse(object->text, NULL) : NULL;
+    if (json) {
+        json_set(json_at(json, "metadata"), "name", json_text(object->name));
+        json_set(json_at(json, "metadata"), "labels", labels_to_json(object->labels));
+    }
+    return json;
+}
+
+bool object_is_rendered(const char *name, Json *json)
+{
+    return g_str_has_prefix(name ?: "", "rendered-") &&
+           (resource_annotation(json, ANNOTATION_RENDERED_FOR) ||
+            resource_annotation(json, "machineconfiguration.openshift.io/generated-by-controller-version"));
+}

@@ -1,0 +1,30 @@
+/* A cached object. It is kept as text, since a tree takes ten times the memory. */
+#pragma once
+
+#include "common/selector.h"
+
+#define DPF_PREFIX "provisioning.dpu.nvidia.com/"
+
+typedef struct {
+    char *key;
+    char *namespace;
+    char *name;
+    char *uid;
+    char *version;
+    Labels *labels;
+    int64_t created;
+    bool deleting;
+    char *text;   /* annotations, finalizers, generation, spec, status and data */
+    char *inputs; /* a digest of what rendering reads of it, or NULL */
+} Object;
+
+/* WITH_BODY keeps spec, status and data. */
+void object_set(Object *object, const char *key, Json *json, bool with_body);
+void object_done(Object *object);
+
+/* The object again, as far as it was kept. */
+Json *object_json(const Object *object);
+
+/* Whether a MachineConfig is the result of a render, ours or upstream's. */
+bool object_is_rendered(const char *name, Json *json);
+#define ANNOTATION_RENDERED_FOR "refit.dev/renderedFor"

@@ -1,0 +1,213 @@
+#include "coordinator/report.h"
+
+#include "common/progress.h"
+#include "coordinator/admit.h"
+#include "coordinator/effect.h"
+
+const char *standing_name(Standing standing)
+{
+    static const char *const names[] = {"Updated", "Updating", "Queued", "Blocked", "Failed", "Unmanaged"};
+    return names[standing];
+}
+
+void verdict_done(Verdict *verdict)
+{
+    g_free(verdict->code);
+    g_free(verdict->message);
+}
+
+static Verdict verdict_of(Standing standing, const char *code, const char *message, int64_t since)
+{
+    return (Verdict){standing, g_strdup(code), g_strdup(message), since, false};
+}
+
+/* NOTE is "Code: message". */
+static Verdict verdict_from_note(Standing standing, const char *note, int64_t since)
+{
+    size_t length = strspn(note, G_CSET_A_2_Z G_CSET_a_2_z);
+    bool coded = length && length < 64 && note[length] == ':';
+    return (Verdict){standing, coded ? g_strndup(note, length) : g_strdup("Unknown"),
+                     g_strstrip(g_strdup(coded ? note + length + 1 : note)), since, false};
+}
+
+static bool is_only_taking_time(const char *note)
+{
+    STRV_FOREACH (code, STRV("PodsStopping:", "CustomActionRunning:", "BmcPreparing:", "BmcInstalling:"))
+        if (g_str_has_prefix(note, code))
+            return true;
+    return false;
+}
+
+static Verdict report_busy(const Member *member)
+{
+    const Node *node = member->node;
+    g_autoptr(Json) json = node_json(node, NOTE_PROGRESS);
+    Progress progress = progress_from_json(json);
+    const char *note = node->notes[NOTE_BLOCKED_BY] ?: progress.waiting;
+    int64_t since = progress.since ?: member->slot.time;
+    if (node_is_held(node) && !member->started)
+        return verdict_of(STANDING_BLOCKED, "Held",
+                          "the node has the annotation " REFIT_PREFIX "hold; remove it to go on", since);
+    if (note)
+        return verdict_from_note(is_only_taking_time(note) ? STANDING_UPDATING : STANDING_BLOCKED, note,
+                                 effect_since(member) ?: since);
+    if (member->done && !node->ready)
+        return verdict_of(STANDING_BLOCKED, "NotReady",
+                          "the host is updated, and keeps its slot until its Node is Ready", since);
+    if (!member->up_to_date && !member->started)
+        return verdict_of(node->ready ? STANDING_UPDATING : STANDING_BLOCKED, "AgentSilent",
+                          "its agent has not taken up the target yet; see journalctl -u refit-agent there",
+                          member->slot.time);
+    return verdict_of(STANDING_UPDATING, progress.phase ?: STATE_WORKING, json_string_at(progress.needs, "action"),
+                      since);
+}
+
+Verdict report_member(const Gate *gate, const Member *member, bool explain)
+{
+    const Node *node = member->node;
+    if (member->observing)
+        return verdict_of(STANDING_UNMANAGED, PROGRESS_OBSERVING, "its agent runs with --observe-only", 0);
+    if (!member_is_adopted(member))
+        return verdict_of(STANDING_UNMANAGED, "NoAgent", "no agent has adopted it; start refit-agent there",
+                          node->created);
+
+    if (node_is_failing(node) && member->up_to_date && !member_needs_retarget(member)) {
+        g_autoptr(Json) progress = node_json(node, NOTE_PROGRESS);
+        Verdict verdict = verdict_from_note(STANDING_FAILED, node->notes[NOTE_REASON] ?: "no reason given",
+                                            member->failed ? member->slot.time : 0);
+        verdict.retryable = progress_from_json(progress).retryable;
+        return verdict;
+    }
+    if (!member->slot.held &&
+        (admit_wants_slot(member) || member->rival_pool || (member_needs_retarget(member) && node_is_held(node)))) {
+        Obstacle obstacle = gate_check_admission(gate, member, explain);
+        const char *note = str_equal(obstacle.code, "DrainTimeout") ? node->notes[NOTE_BLOCKED_BY] : NULL;
+        if (note && obstacle.message)
+            str_take(&obstacle.message,
+                     g_strconcat(obstacle.message, "; ", strchr(note, ';') ? strchr(note, ';') + 2 : note, NULL));
+        return (Verdict){obstacle.code && !obstacle.queued ? STANDING_BLOCKED : STANDING_QUEUED,
+                         g_strdup(obstacle.code ?: "Admitting"), obstacle.message, note ? member->slot.time : 0, false};
+    }
+    if (member->slot.held || !member->done)
+        return report_busy(member);
+
+    const Owner *pool = member->pool;
+    if (pool && pool->paused && pool->target && !str_equal(pool->target, node->notes[NOTE_CURRENT_CONFIG]))
+        return verdict_of(STANDING_BLOCKED, "Paused", "its pool is paused; refitctl resume goes on", 0);
+    CARD_FOREACH (card, member) {
+        if (card->set && card->contested)
+            return verdict_of(STANDING_BLOCKED, "DuplicateSerial",
+                              "another node reports a card with the same serial, so neither is flashed", 0);
+        if (card->set && card->set->paused && !report_card_is_current(card))
+            return verdict_of(STANDING_BLOCKED, "Paused", "its DPUSet is paused; refitctl resume goes on", 0);
+    }
+    if (member->unconfigured && !pool && !member->wanted_dpus)
+        return verdict_of(STANDING_BLOCKED, "NoPool",
+                          "it keeps the taint " TAINT_UNCONFIGURED " until a pool or a DPUSet selects it",
+                          node->created);
+    return verdict_of(pool || member->wanted_dpus ? STANDING_UPDATED : STANDING_UNMANAGED,
+                      pool || member->wanted_dpus ? NULL : "NoPool",
+                      pool || member->wanted_dpus ? NULL : "no pool or DPUSet selects it", member->slot.time);
+}
+
+static void keep_first(const Member **first, const Member *member)
+{
+    /* A node that holds a slot is the cause; the others wait because of it. */
+    if (!*first || member->slot.held > (*first)->slot.held ||
+        (member->slot.held == (*first)->slot.held && strcmp(member->name, (*first)->name) < 0))
+        *first = member;
+}
+
+static void add(Summary *summary, const Gate *gate, const Member *member, bool updated, bool concerned)
+{
+    const Node *node = member->node;
+    bool available = node->ready && !node->unschedulable;
+    summary->total++;
+    summary->updated += updated;
+    summary->ready += updated && available;
+    summary->unavailable += !available || member->slot.held;
+    if (!concerned || (updated && !node_is_failing(node)))
+        return;
+
+    g_auto(Verdict) verdict = report_member(gate, member, false);
+    summary->degraded += node_is_failing(node);
+    summary->updating += verdict.standing == STANDING_UPDATING;
+    if (node_is_failing(node))
+        keep_first(&summary->failed, member);
+    else if (verdict.standing == STANDING_BLOCKED || verdict.standing == STANDING_UNMANAGED)
+        keep_first(&summary->blocked, member);
+}
+
+Summary report_pool(const Fleet *fleet, const Gate *gate, const Owner *pool)
+{
+    Summary summary = {0};
+    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+        char *const *notes = member->node->notes;
+        bool updated = pool->target && str_equal(notes[NOTE_CURRENT_CONFIG], pool->target) &&
+                       notes[NOTE_CURRENT_CONFIG] == notes[NOTE_DESIRED_CONFIG] &&
+                       str_equal(notes[NOTE_STATE], STATE_DONE) && !member->rival_pool;
+        if (member->pool == pool || member->rival_pool == pool)
+            add(&summary, gate, member, updated, true);
+    }
+    return summary;
+}
+
+bool report_card_is_current(const Card *card)
+{
+    const char *name = card->current ? strchr(card->current, '/') : NULL;
+    return name && card->set && card->set->target && g_str_has_prefix(name + 1, card->set->target) &&
+           !card_changes(card);
+}
+
+Summary report_set(const Fleet *fleet, const Gate *gate, const Owner *set)
+{
+    Summary summary = {0};
+    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+        CARD_FOREACH (card, member) {
+            if (card->rival_set == set) {
+                summary.overlapping++;
+                summary.rival = card->set;
+            }
+            if (card->set != set)
+                continue;
+            bool pending = card_changes(card) || card->contested || set->paused;
+            bool current = report_card_is_current(card);
+            add(&summary, gate, member, current && !member->slot.held, pending || (current && member->slot.held));
+            summary.outdated += !current && !pending && set->target;
+        }
+    }
+    return summary;
+}
+
+const char *report_card_phase(const Member *member, const Card *card, char **ret_problem)
+{
+    const Node *node = member->node;
+    const char *note = node->notes[NOTE_BLOCKED_BY];
+    g_autoptr(Json) json = node_json(node, NOTE_PROGRESS);
+    Progress progress = progress_from_json(json);
+    const char *phase = json_string_at(progress.cards, card->serial) ?: "";
+    bool given = card->desired && card->desired == card->wanted && card_changes(card);
+    bool effect_failed = note && given && (g_str_has_prefix(note, "CustomActionFailed") || strstr(note, ": card "));
+
+    if (card->contested || effect_failed || (member->failed && (given || card->broken))) {
+        *ret_problem = g_strdup(card->contested ? "DuplicateSerial: another node reports the same serial"
+                                : effect_failed ? note
+                                                : node->notes[NOTE_REASON]);
+        return "Error";
+    }
+    if (g_strv_contains(
+            STRV("Starting", "Resetting", "Pushing", "Installing", "Booting", "Settling", "Missing", "Failed"),
+            phase) ||
+        (given && note && g_str_has_prefix(note, "BmcInstalling")))
+        return "OS Installing";
+    if (*phase && !str_equal(phase, "Pending"))
+        return str_equal(progress.phase, "Rebooting") ? "Rebooting"
+               : str_equal(phase, "Ready")            ? "Node Effect Removal"
+                                                      : "Config FW Parameters";
+    if (given && member->slot.held)
+        return node_wants_drain(node) ? "Node Effect" : "Prepare BFB";
+    if (card->current && !card_changes(card))
+        return member->slot.held && node_drain_is_pending(node) && !node_wants_drain(node) ? "Node Effect Removal"
+                                                                                           : "Ready";
+    return card->set && !card->set->target ? "Initializing" : "Pending";
+}

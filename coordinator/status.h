@@ -1,0 +1,15 @@
+/* Keeps the objects that users read in step with the fleet. */
+#pragma once
+
+#include "coordinator/writer.h"
+
+/* The status of pools, DPUSets and policies, and the DPUSets' finalizers. */
+void status_write_owners(const Fleet *fleet, Writer *writer, int64_t now);
+
+/* A DPU and a DPUDevice for each card, and the labels of the cards' own Nodes. */
+void status_write_cards(Fleet *fleet, Writer *writer);
+
+bool status_dpu_belongs_to(const Object *dpu, const Owner *set);
+
+/* Deletes the DPUs and DPUDevices whose cards are gone, or are no longer selected. */
+void status_collect_cards(const Fleet *fleet, Writer *writer);

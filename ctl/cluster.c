@@ -1,0 +1,172 @@
+#include "ctl/cluster.h"
+
+#include "common/text.h"
+
+void cluster_freeze(Cluster *cluster)
+{
+    for (Kind kind = 0; kind < KIND_COUNT; kind++)
+        g_clear_pointer(&cluster->feeds[kind].watch, watch_free);
+}
+
+void cluster_free(Cluster *cluster)
+{
+    if (!cluster)
+        return;
+    workloads_free(cluster->workloads);
+    cluster_freeze(cluster);
+    kube_free(cluster->kube);
+    fleet_free(cluster->fleet);
+    sd_event_unref(cluster->loop);
+    g_free(cluster);
+}
+
+static void on_change(void *userdata)
+{
+    ((Cluster *)userdata)->changed = true;
+}
+
+static void on_object(const char *key, Json *json, void *userdata)
+{
+    const ClusterFeed *feed = userdata;
+    feed->cluster->changed |= fleet_update(feed->cluster->fleet, feed->kind, key, json) != CHANGE_NONE;
+}
+
+static void on_removed(const char *key, void *userdata)
+{
+    on_object(key, NULL, userdata);
+}
+
+Cluster *cluster_open(const Ctl *ctl, bool with_inputs, GError **error)
+{
+    g_autoptr(Cluster) cluster = g_new0(Cluster, 1);
+    cluster->loop = loop_new();
+    cluster->fleet = fleet_new(ctl->namespace ?: DEFAULT_NAMESPACE, ctl->target_namespace ?: DEFAULT_TARGET_NAMESPACE);
+    cluster->kube = kube_new(cluster->loop, ctl->kubeconfig, error);
+    if (!cluster->kube)
+        return NULL;
+    cluster->workloads = workloads_new(cluster->kube, cluster->fleet, on_change, cluster);
+
+    for (Kind kind = 0; kind < KIND_MAINTENANCE; kind++) {
+        ClusterFeed *feed = &cluster->feeds[kind];
+        *feed = (ClusterFeed){cluster, kind, NULL};
+        if (with_inputs || (kind != KIND_MACHINE_CONFIG && kind != KIND_BFB && kind != KIND_FLAVOR))
+            feed->watch = watch_new(cluster->kube, fleet_scope(cluster->fleet, kind),
+                                    (WatchHandlers){.changed = on_object, .removed = on_removed}, feed);
+    }
+    for (Kind kind = 0; kind < KIND_COUNT; kind++)
+        if (cluster->feeds[kind].watch && !watch_await(cluster->feeds[kind].watch, error))
+            return NULL;
+    return g_steal_pointer(&cluster);
+}
+
+/* An owner names a target only once its object exists, so users need no right to list Secrets. */
+static void assume_exists(Fleet *fleet, Kind kind, const char *name, const char *suffix)
+{
+    g_autofree char *full_name = g_strconcat(name, suffix, NULL);
+    const char *namespace = kind == KIND_TARGET ? fleet->target_namespace : NULL;
+    if (!name || fleet_get(fleet, kind, namespace, full_name))
+        return;
+    g_autoptr(Json) stand_in = resource_new_object(kind_resource(kind), namespace, full_name);
+    g_autofree char *key = resource_key_of(stand_in);
+    resource_annotate(stand_in, ANNOTATION_RENDERED_FOR, "");
+    fleet_update(fleet, kind, key, stand_in);
+}
+
+Gate *cluster_gate(Cluster *cluster, int64_t now, GError **error)
+{
+    Fleet *fleet = cluster->fleet;
+    workloads_follow_policies(cluster->workloads);
+    if (!workloads_await(cluster->workloads, error))
+        return NULL;
+    FLEET_FOREACH (const Owner, pool, fleet, KIND_POOL)
+        assume_exists(fleet, KIND_MACHINE_CONFIG, pool->target, "");
+    FLEET_FOREACH (const Owner, set, fleet, KIND_SET)
+        STRV_FOREACH (suffix, STRV("", ADOPT_SUFFIX))
+            assume_exists(fleet, KIND_TARGET, set->target, suffix);
+    fleet->unsettled = false;
+    fleet_assign(fleet);
+    /* Looking ahead starts from when the updates under way have ended. */
+    g_autoptr(Json) slots = now ? admit_read_ledger(fleet) : json_map();
+    return gate_new(fleet, slots, now);
+}
+
+static const struct {
+    const char *prefix;
+    Kind kind;
+} prefixes[] = {{"node/", KIND_NODE},
+                {"pool/", KIND_POOL},
+                {"mcp/", KIND_POOL},
+                {"machineconfigpool/", KIND_POOL},
+                {"dpuset/", KIND_SET}};
+
+static Kind kind_by_prefix(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (g_str_has_prefix(name, prefixes[i].prefix))
+            return prefixes[i].kind;
+    return KIND_COUNT;
+}
+
+const char *cluster_bare_name(const char *name)
+{
+    return kind_by_prefix(name) == KIND_COUNT ? name : strchr(name, '/') + 1;
+}
+
+bool cluster_find(const Cluster *cluster, const char *name, Subject *ret_subject, GError **error)
+{
+    Kind only = kind_by_prefix(name);
+    const char *bare = cluster_bare_name(name);
+    size_t matches = 0;
+    Member *member = only == KIND_NODE || only == KIND_COUNT ? fleet_member(cluster->fleet, bare) : NULL;
+    if (member && ++matches)
+        *ret_subject = (Subject){KIND_NODE, member, NULL};
+    for (Kind kind = KIND_POOL; kind <= KIND_SET; kind += KIND_SET - KIND_POOL)
+        FLEET_FOREACH (Owner, owner, cluster->fleet, kind)
+            if ((only == kind || only == KIND_COUNT) &&
+                (str_equal(owner->object.name, bare) || str_equal(owner->object.key, bare)) && ++matches)
+                *ret_subject = (Subject){kind, NULL, owner};
+    if (matches > 1)
+        return fail(error, ERROR_INVALID_TARGET,
+                    "several things are called %s; say node/%s, pool/%s or dpuset/NAMESPACE/%s", bare, bare, bare,
+                    bare);
+    return matches || fail(error, ERROR_NOT_FOUND, "there is no node, pool or DPUSet %s", name);
+}
+
+GPtrArray *cluster_members_of(const Cluster *cluster, Subject subject)
+{
+    g_autoptr(GPtrArray) all = fleet_list(cluster->fleet, KIND_NODE);
+    GPtrArray *members = g_ptr_array_new();
+    ARRAY_FOREACH (Member, member, all) {
+        bool belongs = subject.member ? member == subject.member
+                                      : member->pool == subject.owner || member->rival_pool == subject.owner;
+        CARD_FOREACH (card, member)
+            belongs |= subject.owner && card->set == subject.owner;
+        if (belongs)
+            g_ptr_array_add(members, member);
+    }
+    return members;
+}
+
+bool cluster_patch(Cluster *cluster, Kind kind, const char *namespace, const char *name, Json *patch, GError **error)
+{
+    g_autoptr(Json) body = patch;
+    cluster_freeze(cluster);
+    g_autoptr(Json) result = kube_call(
+        cluster->kube,
+        (KubeRequest){
+            .method = "PATCH", .resource = kind_resource(kind), .namespace = namespace, .name = name, .body = body},
+        error);
+    return result != NULL;
+}
+
+Json *verdict_to_json(const Member *member, const Verdict *verdict)
+{
+    char *const *notes = member->node->notes;
+    return json_of("name", json_text(member->name), "pool", member->pool ? json_text(member->pool->object.name) : NULL,
+                   "policy", json_text(member->policy->name), "state", json_text(notes[NOTE_STATE]), "currentConfig",
+                   json_text(notes[NOTE_CURRENT_CONFIG]), "desiredConfig", json_text(notes[NOTE_DESIRED_CONFIG]),
+                   "standing", json_text(standing_name(verdict->standing)), "code", json_text(verdict->code), "message",
+                   json_text(verdict->message), "since",
+                   verdict->since ? json_text_take(text_format_time(verdict->since, false)) : NULL, "retryable",
+                   verdict->standing == STANDING_FAILED ? json_flag(verdict->retryable) : NULL);
+}

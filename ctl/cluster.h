@@ -1,0 +1,53 @@
+/* The cluster as the coordinator sees it, for the commands that ask about it. */
+#pragma once
+
+#include "coordinator/report.h"
+#include "coordinator/workloads.h"
+#include "ctl/ctl.h"
+
+typedef struct Cluster Cluster;
+
+typedef struct {
+    Cluster *cluster;
+    Kind kind;
+    Watch *watch;
+} ClusterFeed;
+
+struct Cluster {
+    sd_event *loop;
+    Kube *kube;
+    Fleet *fleet;
+    Workloads *workloads;
+    ClusterFeed feeds[KIND_COUNT];
+    bool changed; /* since it was last cleared; the watches run whenever the loop does */
+};
+
+/* WITH_INPUTS also reads what a render needs: MachineConfigs, BFBs and flavors. */
+Cluster *cluster_open(const Ctl *ctl, bool with_inputs, GError **error);
+void cluster_free(Cluster *cluster);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cluster, cluster_free)
+
+/* Brings the members up to date, and returns the gate as of NOW. */
+Gate *cluster_gate(Cluster *cluster, int64_t now, GError **error);
+
+/* A node, a pool or a DPUSet: by its name, or if that is ambiguous, as node/NAME, pool/NAME or dpuset/[NAMESPACE/]NAME.
+ */
+typedef struct {
+    Kind kind;
+    Member *member;
+    Owner *owner;
+} Subject;
+
+bool cluster_find(const Cluster *cluster, const char *name, Subject *ret_subject, GError **error);
+const char *cluster_bare_name(const char *name);
+
+/* The subject's nodes, by name. */
+GPtrArray *cluster_members_of(const Cluster *cluster, Subject subject);
+
+/* Ends the watches, so that the fleet stays as it is while the loop runs. */
+void cluster_freeze(Cluster *cluster);
+
+/* Freezes the cluster first. PATCH is taken. */
+bool cluster_patch(Cluster *cluster, Kind kind, const char *namespace, const char *name, Json *patch, GError **error);
+
+Json *verdict_to_json(const Member *member, const Verdict *verdict);

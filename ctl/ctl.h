@@ -1,0 +1,33 @@
+/* refitctl's commands. Each returns false with an error, or without one if it has said what is wrong itself. */
+#pragma once
+
+#include "agent/update/host.h"
+
+typedef struct {
+    const char *const *arguments; /* after the command's name */
+    const Host *host;
+    char *kubeconfig;
+    char *namespace;
+    char *target_namespace;
+    GStrv dpus;
+    char *flavor;
+    gboolean json;
+    gboolean reboot;
+    gboolean watch;
+    gboolean cluster;
+    gboolean force;
+} Ctl;
+
+bool command_inventory(const Ctl *ctl, GError **error);
+bool command_validate(const Ctl *ctl, GError **error);
+bool command_plan(const Ctl *ctl, GError **error);
+bool command_plan_cluster(const Ctl *ctl, GError **error);
+bool command_apply(const Ctl *ctl, GError **error);
+bool command_rollback(const Ctl *ctl, GError **error);
+bool command_history(const Ctl *ctl, GError **error);
+bool command_status(const Ctl *ctl, GError **error);
+bool command_why(const Ctl *ctl, GError **error);
+bool command_pause(const Ctl *ctl, GError **error);
+bool command_resume(const Ctl *ctl, GError **error);
+bool command_retry(const Ctl *ctl, GError **error);
+bool command_dpu_install(const Ctl *ctl, GError **error);

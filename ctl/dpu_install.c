@@ -1,0 +1,118 @@
+#include <stdio.h>
+
+#include "agent/update/cards.h"
+#include "common/cache.h"
+#include "common/log.h"
+#include "common/manifest.h"
+#include "common/node.h"
+#include "coordinator/owner.h"
+#include "ctl/local.h"
+#include "ctl/output.h"
+#include "hw/bluefield/bfb.h"
+#include "hw/bluefield/flavor.h"
+
+static Json *load_flavor(const Ctl *ctl, GError **error)
+{
+    g_autoptr(GPtrArray) manifests = ctl->flavor ? manifest_load_all(STRV(ctl->flavor), error) : NULL;
+    Json *found = NULL;
+    ARRAY_FOREACH (const Manifest, manifest, manifests) {
+        if (manifest_is(manifest, &RESOURCE_DPU_FLAVOR) && found)
+            return fail_null(error, ERROR_INVALID_MANIFEST, "%s holds more than one DPUFlavor", ctl->flavor);
+        found = manifest_is(manifest, &RESOURCE_DPU_FLAVOR) ? manifest->object : found;
+    }
+    if (ctl->flavor && !found)
+        return manifests ? fail_null(error, ERROR_INVALID_MANIFEST, "%s holds no DPUFlavor", ctl->flavor) : NULL;
+    if (resource_annotation(found, ANNOTATION_NIC_FIRMWARE))
+        return fail_null(error, ERROR_UNSUPPORTED,
+                         ANNOTATION_NIC_FIRMWARE " needs the coordinator, which pins the file");
+
+    g_autoptr(GPtrArray) ignored = array_new(g_free);
+    Json *flavor = flavor_check(json_at(found, "spec"), ignored, error);
+    ARRAY_FOREACH (const char, path, ignored)
+        log_warning("The DPUFlavor's %s is not honoured.", path);
+    return flavor;
+}
+
+static bool is_called(const Dpu *dpu, const char *name)
+{
+    g_autofree char *address =
+        g_strconcat(strchr(name, ':') == strrchr(name, ':') ? "0000:" : "", name, strchr(name, '.') ? "" : ".0", NULL);
+    return str_equal(dpu->serial, name) || pci_same_slot(dpu->address, address);
+}
+
+static GPtrArray *choose_cards(const Ctl *ctl, const GPtrArray *dpus, GError **error)
+{
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    STRV_FOREACH (name, ctl->dpus) {
+        size_t before = chosen->len;
+        ARRAY_FOREACH (Dpu, dpu, dpus)
+            if (is_called(dpu, name))
+                g_ptr_array_add(chosen, dpu);
+        if (chosen->len == before)
+            return fail_null(error, ERROR_CARD_MISSING, "this host has no card %s; see refitctl inventory", name);
+    }
+    ARRAY_FOREACH (Dpu, dpu, dpus)
+        if (!ctl->dpus && dpu->generation)
+            g_ptr_array_add(chosen, dpu);
+    return chosen->len ? g_steal_pointer(&chosen)
+                       : fail_null(error, ERROR_CARD_MISSING, "this host has no BlueField-2 or -3");
+}
+
+static Json *make_target(const Ctl *ctl, Journal *journal, const GPtrArray *cards, const DpuTarget *wanted)
+{
+    g_autoptr(Json) content = dpu_target_to_json(wanted);
+    g_autofree char *digest = digest_of_json(content, 12);
+    g_autofree char *name = g_strconcat("local/", digest, NULL);
+    const char *config = journal->current.config ?: CONFIG_ADOPTED;
+    Json *target =
+        json_of("name", json_text_take(target_name(config, name)), "config", json_text(config), "cards", json_map());
+    ARRAY_FOREACH (const Dpu, dpu, cards) {
+        g_autofree char *serial = dpu_name(dpu);
+        json_set(json_at(target, "cards"), serial, json_of("name", json_text(name), "target", json_ref(content)));
+        json_set(cards_record(journal, serial), "address", json_text(dpu->address));
+        if (ctl->force || dpu->in_recovery)
+            STRV_FOREACH (key, STRV("target", "install"))
+                json_set(cards_record(journal, serial), key, NULL);
+    }
+    return target;
+}
+
+/* On a terminal each card has a line, which is redrawn. Elsewhere each phase is logged. */
+static void show_progress(const char *serial, const char *phase, int percent, void *userdata)
+{
+    Json *lines = userdata;
+    if (json_length(lines))
+        fprintf(stderr, "\033[%zuA", json_length(lines));
+    g_autofree char *bar = format_bar(percent >= 0 ? (size_t)percent : str_equal(phase, "Resetting") ? 0 : 100, 100);
+    json_set(lines, serial,
+             json_text_take(percent >= 0 ? g_strdup_printf("%s %s %d%%", bar, phase, percent)
+                                         : g_strdup_printf("%s %s", bar, phase)));
+    JSON_FOREACH_MEMBER (card, line, lines)
+        fprintf(stderr, "\r%s %s\033[K\n", card, json_as_string(line));
+}
+
+bool command_dpu_install(const Ctl *ctl, GError **error)
+{
+    const char *path = ctl->arguments[0];
+    g_autoptr(Json) flavor = load_flavor(ctl, error);
+    auto_fd fd = flavor ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return flavor && fail_errno(error, "cannot open %s", path);
+    g_autoptr(Json) image = bfb_inspect(fd, path, error);
+    g_autoptr(GPtrArray) dpus = image ? dpu_scan(ctl->host->root) : NULL;
+    g_autoptr(GPtrArray) cards = dpus ? choose_cards(ctl, dpus, error) : NULL;
+    g_autoptr(Update) update = cards ? update_open(ctl->host, false, error) : NULL;
+    if (!update || !update_resume(update, error))
+        return false;
+
+    /* A copy, so that an install that a power cut interrupts can start again, and so that it can be the last good
+     * image. */
+    auto_fd images = store_open(ctl->host->root, STORE_IMAGES, error);
+    if (images < 0 || !cache_import(images, fd, json_string_at(image, "sha256"), error))
+        return false;
+
+    g_autoptr(Json) lines = json_map();
+    g_autoptr(Json) target = make_target(ctl, update->journal, cards, &(DpuTarget){.image = image, .flavor = flavor});
+    update->progress = (CardProgress){isatty(STDERR_FILENO) ? show_progress : NULL, lines};
+    return local_apply(ctl, update, target, error);
+}

@@ -1,0 +1,152 @@
+#include "ctl/forecast.h"
+
+#include "common/digest.h"
+#include "common/log.h"
+#include "common/manifest.h"
+#include "common/text.h"
+#include "coordinator/render.h"
+
+/* As kubectl apply does, this keeps what the coordinator has written. */
+static void overlay(Fleet *fleet, Kind kind, Json *written)
+{
+    g_autoptr(Json) object = json_copy(written);
+    Json *metadata = json_at(object, "metadata");
+    json_set(metadata, "namespace", kind < KIND_SET ? NULL : json_text(resource_namespace(object) ?: "default"));
+    g_autofree char *key = resource_key_of(object);
+    const Object *live = fleet_get(fleet, kind, NULL, key);
+    g_autoptr(Json) present = object_json(live);
+
+    JSON_FOREACH_MEMBER (name, value, json_at(present, "metadata", "annotations"))
+        if (!resource_annotation(object, name))
+            resource_annotate(object, name, json_as_string(value));
+    if (kind == KIND_POOL && json_is_object(json_at(object, "spec")))
+        STRV_FOREACH (field, STRV("configuration", "paused"))
+            json_set(json_at(object, "spec"), field,
+                     json_ref(json_at(object, "spec", field) ?: json_at(present, "spec", field)));
+    json_set(metadata, "creationTimestamp",
+             json_text_take(text_format_time(live ? live->created : g_get_real_time(), false)));
+    fleet_update(fleet, kind, key, object);
+}
+
+/* Rewrites an object of the fleet with one more annotation, or for a pool, with another target. */
+static void amend(Fleet *fleet, Kind kind, const Object *object, const char *annotation, const char *value)
+{
+    g_autoptr(Json) json = object_json(object);
+    json_set(json_at(json, "metadata"), "namespace", json_text(object->namespace));
+    if (annotation)
+        resource_annotate(json, annotation, value);
+    else
+        json_set(json_at(json, "spec"), "configuration", json_of("name", json_text(value)));
+    overlay(fleet, kind, json);
+}
+
+/* An image that the coordinator has not read yet is taken to be sound, and to be a new one. */
+static void assume_images(Fleet *fleet)
+{
+    for (Kind kind = KIND_BFB; kind <= KIND_FLAVOR; kind++) {
+        g_autoptr(GPtrArray) objects = fleet_list(fleet, kind);
+        ARRAY_FOREACH (const Object, object, objects) {
+            g_autoptr(Json) json = object_json(object);
+            g_autoptr(Json) facts = render_pinned_facts(kind, json);
+            if (facts || !render_image_url(kind, json))
+                continue;
+            g_autoptr(Json) pinned =
+                json_of("for", json_text_take(render_image_key(kind, json)), "facts",
+                        json_of("sha256", json_text_take(digest_of_text(render_image_url(kind, json), SHA256_DIGITS))));
+            amend(fleet, kind, object, ANNOTATION_PINNED, json_format(pinned));
+        }
+    }
+}
+
+static bool overlay_manifests(const Ctl *ctl, Fleet *fleet, GError **error)
+{
+    g_autoptr(GPtrArray) manifests = manifest_load_all(ctl->arguments, error);
+    ARRAY_FOREACH (const Manifest, manifest, manifests) {
+        for (Kind kind = KIND_MACHINE_CONFIG; kind <= KIND_FLAVOR; kind++) {
+            if (!manifest_is(manifest, kind_resource(kind)))
+                continue;
+            if (!manifest_check(manifest, kind_resource(kind), error))
+                return fail_prefix(error, "%s: ", manifest->file);
+            overlay(fleet, kind, manifest->object);
+        }
+    }
+    return manifests != NULL;
+}
+
+Json *forecast_targets(const Ctl *ctl, Fleet *fleet, GError **error)
+{
+    FLEET_FOREACH (const Object, dpu, fleet, KIND_DPU) {
+        fleet->through_bmc = strstr(dpu->text, "\"dpuInstallInterface\":\"redfish\"") != NULL;
+        if (fleet->through_bmc)
+            break;
+    }
+    if (!overlay_manifests(ctl, fleet, error))
+        return NULL;
+    assume_images(fleet);
+    render_all(fleet);
+
+    g_autoptr(Json) rendered = json_map();
+    for (Kind kind = KIND_POOL; kind <= KIND_SET; kind++) {
+        g_autoptr(GPtrArray) owners = fleet_list(fleet, kind);
+        ARRAY_FOREACH (const Owner, owner, owners) {
+            if (owner->render_problem ?: owner->problem)
+                return fail_null(error, ERROR_INVALID_CONFIG, "%s %s: %s", kind_resource(kind)->kind, owner->object.key,
+                                 owner->render_problem ?: owner->problem);
+            if (owner->remarks)
+                log_warning("%s %s: %s", kind_resource(kind)->kind, owner->object.key, owner->remarks);
+            JSON_FOREACH_MEMBER (name, text, owner->content)
+                json_set(rendered, name, json_ref(text));
+            g_autofree char *target = g_strdup(owner_next_target(owner));
+            if (target)
+                amend(fleet, kind, &owner->object, kind == KIND_SET ? ANNOTATION_TARGET : NULL, target);
+        }
+    }
+    return g_steal_pointer(&rendered);
+}
+
+/* Members that the gate cannot tell apart. If it refuses one it refuses the rest, so a wave need not ask about each. */
+static char *likeness(const Member *member)
+{
+    const Node *node = member->node;
+    const char *domain = member->policy->topology_key ? labels_get(node->labels, member->policy->topology_key) : NULL;
+    GString *key = g_string_new(NULL);
+    g_string_printf(key, "%d %s %p %p %d%d%d%d%d%d%d", node->ready && !node->unschedulable, domain ?: "",
+                    (void *)member->pool, (const void *)member->policy, member->control_plane, member->unconfigured,
+                    member->failed, member_changes_config(member), member_needs_retarget(member), node_is_held(node),
+                    member->rival_pool != NULL);
+    CARD_FOREACH (card, member)
+        g_string_append_printf(key, " %p %p %d", (void *)card->set, (void *)card->wanted, card_changes(card));
+    return g_string_free(key, false);
+}
+
+GHashTable *forecast_waves(Gate *gate, const GPtrArray *members)
+{
+    g_autoptr(GHashTable) queues = table_new(g_queue_free);
+    g_autoptr(GPtrArray) keys = array_new(g_free);
+    ARRAY_FOREACH (Member, member, members) {
+        g_autofree char *key = likeness(member);
+        if (!g_hash_table_contains(queues, key)) {
+            g_hash_table_insert(queues, g_strdup(key), g_queue_new());
+            g_ptr_array_add(keys, g_strdup(key));
+        }
+        g_queue_push_tail(g_hash_table_lookup(queues, key), member);
+    }
+    g_ptr_array_sort(keys, compare_strings);
+
+    GHashTable *waves = g_hash_table_new(NULL, NULL);
+    for (int wave = 1;; wave++) {
+        g_autoptr(GPtrArray) going = g_ptr_array_new();
+        ARRAY_FOREACH (const char, key, keys) {
+            for (GQueue *queue = g_hash_table_lookup(queues, key);
+                 queue->length && !gate_check_admission(gate, g_queue_peek_head(queue), false).code;) {
+                gate_note_admission(gate, g_queue_peek_head(queue));
+                g_hash_table_insert(waves, g_queue_peek_head(queue), GINT_TO_POINTER(wave));
+                g_ptr_array_add(going, g_queue_pop_head(queue));
+            }
+        }
+        if (!going->len)
+            return waves;
+        ARRAY_FOREACH (const Member, member, going)
+            gate_note_completion(gate, member);
+    }
+}

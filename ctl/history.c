@@ -1,0 +1,73 @@
+#include "common/channel.h"
+#include "common/text.h"
+#include "ctl/local.h"
+#include "ctl/output.h"
+
+static char *describe_error(Json *json)
+{
+    g_autoptr(GError) error = error_from_json(json);
+    return error ? error_text(error) : NULL;
+}
+
+bool command_history(const Ctl *ctl, GError **error)
+{
+    g_autoptr(Journal) journal = journal_load(ctl->host->root, error);
+    if (!journal || ctl->json)
+        return journal && print_json(json_ref(journal->history));
+
+    g_autoptr(GPtrArray) table = table_start();
+    table_row(table, "TIME", "TARGET", "CHANGES", "ACTION", "OUTCOME");
+    JSON_FOREACH (entry, journal->history) {
+        g_autofree char *changes = g_strdup_printf("%d", (int)json_int_at(entry, "changes"));
+        g_autofree char *failure = describe_error(json_at(entry, "error"));
+        g_autofree char *outcome =
+            failure ? g_strconcat("rolled back; ", failure, NULL)
+                    : g_strdup(str_equal(json_string_at(entry, "id"), journal->current.id) ? "current" : "applied");
+        table_row(table, json_string_at(entry, "time"), json_string_at(entry, "target"), changes,
+                  json_string_at(entry, "action"), outcome);
+    }
+    table_print(table);
+    return true;
+}
+
+static const char *what_an_open_update_waits_for(const Transaction *transaction)
+{
+    if (transaction->phase == PHASE_PREPARED)
+        return "it waits for the coordinator to drain the node; `refitctl why NODE` with a kubeconfig says what holds "
+               "that";
+    return transaction->waiting ?: transaction->phase == PHASE_REBOOTING ? "it waits for the reboot" : NULL;
+}
+
+bool local_explain(const Ctl *ctl, GError **error)
+{
+    g_autoptr(Journal) journal = journal_load(ctl->host->root, error);
+    if (!journal)
+        return false;
+    const Transaction *transaction = &journal->transaction;
+    const Failure *failure = &journal->failure;
+    int64_t since = transaction->phase ? transaction->since : failure->time;
+    g_autoptr(Json) state =
+        json_of("current", json_text(journal->current.target), "target",
+                json_text(transaction->phase ? transaction->generation.target : failure->target), "phase",
+                json_text(transaction->phase ? phase_name(transaction->phase)
+                          : failure->target  ? "Failed"
+                                             : "Done"),
+                "since", since ? json_text_take(text_format_time(since, false)) : NULL, "waiting",
+                json_text(what_an_open_update_waits_for(transaction)), "reason",
+                json_text_take(describe_error(transaction->phase ? transaction->error : failure->error)));
+    if (ctl->json)
+        return print_json(json_ref(state));
+
+    g_autofree char *age = format_duration(g_get_real_time() - since);
+    print_line("This host runs %s.", journal->current.target ?: "no config from Refit");
+    if (json_at(state, "target"))
+        print_line("%s: %s, for %s.", json_string_at(state, "target"), json_string_at(state, "phase"), age);
+    STRV_FOREACH (detail, STRV("waiting", "reason"))
+        if (json_at(state, detail))
+            print_line("  %s", json_string_at(state, detail));
+    JSON_FOREACH_MEMBER (serial, job, transaction->cards)
+        print_line("  card %s: %s", serial, json_string_at(job, "phase") ?: "Pending");
+    if (!transaction->phase && failure->target)
+        print_line("  Fix or revert the target, or try it again with refitctl retry.");
+    return true;
+}

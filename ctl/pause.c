@@ -1,0 +1,33 @@
+#include "ctl/cluster.h"
+#include "ctl/output.h"
+
+static bool set_paused(const Ctl *ctl, bool paused, GError **error)
+{
+    Subject subject = {0};
+    g_autoptr(Cluster) cluster = cluster_open(ctl, false, error);
+    if (!cluster || !cluster_find(cluster, ctl->arguments[0], &subject, error))
+        return false;
+
+    Json *patch = resource_new_patch(NULL);
+    if (subject.kind == KIND_POOL)
+        json_set(patch, "spec", json_of("paused", json_flag(paused)));
+    else
+        resource_annotate(patch, subject.member ? note_key(NOTE_HOLD) : ANNOTATION_PAUSED, paused ? "true" : NULL);
+    const char *name = subject.member ? subject.member->name : subject.owner->object.name;
+    if (!cluster_patch(cluster, subject.kind, subject.owner ? subject.owner->object.namespace : NULL, name, patch,
+                       error))
+        return false;
+    print_line("%s %s is %s.", kind_resource(subject.kind)->kind, name,
+               paused ? "paused; an update that is being applied goes on to its end" : "resumed");
+    return true;
+}
+
+bool command_pause(const Ctl *ctl, GError **error)
+{
+    return set_paused(ctl, true, error);
+}
+
+bool command_resume(const Ctl *ctl, GError **error)
+{
+    return set_paused(ctl, false, error);
+}

@@ -1,0 +1,185 @@
+#include "agent/update/disruption.h"
+#include "common/text.h"
+#include "coordinator/pod.h"
+#include "ctl/forecast.h"
+#include "ctl/output.h"
+
+typedef struct {
+    Cluster *cluster;
+    Json *rendered;
+    Json *parts;   /* config name to config_parts() */
+    Json *needs;   /* "FROM TO POLICY" to {"action", "drain"} */
+    Json *budgets; /* namespace to the PodDisruptionBudgets that allow nothing */
+    Json *nodes;   /* name to its entry in the output */
+} Survey;
+
+static Json *parts_of(Survey *survey, const char *name)
+{
+    if (!json_at(survey->parts, name)) {
+        /* A config that is gone, or none, counts as empty. */
+        KubeRequest request = {.resource = &RESOURCE_MACHINE_CONFIG, .name = name};
+        g_autoptr(Json) object =
+            json_parse(json_string_at(survey->rendered, name), NULL) ?: kube_call(survey->cluster->kube, request, NULL);
+        g_autoptr(Config) config = config_new(json_at(object, "spec"), NULL) ?: config_new(NULL, NULL);
+        json_set(survey->parts, name,
+                 json_of("parts", config_parts(config), "refusal", json_text(array_element(config->refusals, 0))));
+    }
+    return json_at(survey->parts, name, "parts");
+}
+
+static void merge_differences(Actions *actions, const Policy *policy, Json *parts, Json *others)
+{
+    JSON_FOREACH_MEMBER (cause, digest, parts) {
+        g_autoptr(Json) list =
+            json_object_equal(digest, json_at(others, cause)) ? NULL : disruption_estimate(policy, cause);
+        actions_merge(actions, list);
+    }
+}
+
+static Json *config_needs(Survey *survey, const Member *member)
+{
+    const char *from = member->node->notes[NOTE_CURRENT_CONFIG];
+    g_autofree char *key = g_strjoin(" ", from, member->wanted_config, member->policy->name, NULL);
+    if (!json_at(survey->needs, key)) {
+        Actions actions = {.list = json_list()};
+        merge_differences(&actions, member->policy, parts_of(survey, member->wanted_config), parts_of(survey, from));
+        merge_differences(&actions, member->policy, parts_of(survey, from), parts_of(survey, member->wanted_config));
+        const char *refusal = json_string_at(survey->parts, member->wanted_config, "refusal");
+        json_set(survey->needs, key,
+                 json_of("action",
+                         json_text_take(refusal ? g_strconcat("Unreconcilable: ", refusal, NULL)
+                                                : actions_describe(&actions)),
+                         "drain", json_flag(actions.drain)));
+        json_free(actions.list);
+    }
+    return json_at(survey->needs, key);
+}
+
+static Json *describe_member(Survey *survey, const Member *member)
+{
+    Json *needs = member_changes_config(member) ? config_needs(survey, member) : NULL;
+    bool drain = json_bool_at(needs, "drain");
+    Json *cards = json_list();
+    CARD_FOREACH (card, member) {
+        if (!card_changes(card) || g_str_has_suffix(card->wanted, ADOPT_SUFFIX))
+            continue;
+        json_append(cards, json_text(card->serial));
+        drain |= !card->set || owner_has_effect(card->set, "drain");
+    }
+    return json_of("name", json_text(member->name), "config", needs ? json_text(member->wanted_config) : NULL, "action",
+                   json_ref(json_at(needs, "action")), "cards", cards, "drain", json_flag(drain), "blockers",
+                   json_list());
+}
+
+static void on_budget(const char *key, Json *budget, void *userdata)
+{
+    Survey *survey = userdata;
+    if (json_int_at(budget, "status", "disruptionsAllowed") < 1 && json_at(budget, "spec", "selector"))
+        json_set(json_ensure(survey->budgets, resource_namespace(budget), json_map), key,
+                 json_ref(json_at(budget, "spec", "selector")));
+}
+
+static void on_pod(const char *key, Json *pod, void *userdata)
+{
+    Survey *survey = userdata;
+    const Member *member = fleet_member(survey->cluster->fleet, json_string_at(pod, "spec", "nodeName"));
+    Json *entry = member ? json_at(survey->nodes, member->name) : NULL;
+    PodFate fate = entry ? pod_fate(pod, member->policy) : POD_STAYS;
+    if (fate == POD_STAYS || (fate != POD_PROTECTED && !json_bool_at(entry, "drain")))
+        return;
+
+    g_autofree char *why = g_strdup(fate == POD_PROTECTED   ? "waitForPods"
+                                    : fate == POD_UNMANAGED ? "no controller"
+                                                            : NULL);
+    g_autoptr(Labels) labels = labels_new(json_at(pod, "metadata", "labels"));
+    JSON_FOREACH_MEMBER (budget, selector, json_at(survey->budgets, resource_namespace(pod)))
+        if (!why && selector_matches(selector, labels))
+            why = g_strconcat("PodDisruptionBudget ", budget, NULL);
+    if (why)
+        json_append(json_at(entry, "blockers"), json_text_take(g_strdup_printf("pod %s (%s)", key, why)));
+}
+
+static bool find_blocking_pods(Survey *survey, GError **error)
+{
+    g_autoptr(Watch) budgets = watch_new(survey->cluster->kube, (WatchScope){.resource = &RESOURCE_DISRUPTION_BUDGET},
+                                         (WatchHandlers){.changed = on_budget}, survey);
+    if (!watch_await(budgets, error))
+        return false;
+    g_autoptr(Watch) pods = watch_new(survey->cluster->kube, (WatchScope){.resource = &RESOURCE_POD},
+                                      (WatchHandlers){.changed = on_pod}, survey);
+    return watch_await(pods, error);
+}
+
+static void print_nodes(Json *nodes, int waves)
+{
+    g_autoptr(GPtrArray) table = table_start();
+    table_row(table, "NODE", "WAVE", "CONFIG", "CARDS", "DRAIN", "BLOCKED BY");
+    JSON_FOREACH (entry, nodes) {
+        g_autoptr(GPtrArray) blockers = json_to_strings(json_at(entry, "blockers"));
+        g_autofree char *blocked = text_join(blockers, ", ");
+        g_autofree char *wave = json_at(entry, "wave") ? g_strdup(json_format(json_at(entry, "wave"))) : NULL;
+        g_autofree char *cards = json_length(json_at(entry, "cards"))
+                                     ? g_strdup_printf("%zu to update", json_length(json_at(entry, "cards")))
+                                     : NULL;
+        table_row(table, json_string_at(entry, "name"), wave, json_string_at(entry, "action"), cards,
+                  json_bool_at(entry, "drain") ? "yes" : "no", blocked);
+    }
+    if (!json_length(nodes)) {
+        print_line("No node would change.");
+        return;
+    }
+    table_print(table);
+    print_line("%zu node%s would change, in %d wave%s.", json_length(nodes), json_length(nodes) == 1 ? "" : "s", waves,
+               waves == 1 ? "" : "s");
+}
+
+static int add_waves(Survey *survey, Gate *gate, const GPtrArray *changing)
+{
+    g_autoptr(GHashTable) waves = forecast_waves(gate, changing);
+    int last = 0;
+    ARRAY_FOREACH (const Member, member, changing) {
+        int wave = GPOINTER_TO_INT(g_hash_table_lookup(waves, member));
+        g_auto(Obstacle) obstacle = wave ? (Obstacle){0} : gate_check_admission(gate, member, true);
+        Json *entry = json_at(survey->nodes, member->name);
+        json_set(entry, "wave", wave ? json_number(wave) : NULL);
+        if (obstacle.code)
+            json_append(json_at(entry, "blockers"),
+                        json_text_take(g_strconcat(obstacle.code, ": ", obstacle.message, NULL)));
+        last = MAX(last, wave);
+    }
+    return last;
+}
+
+bool command_plan_cluster(const Ctl *ctl, GError **error)
+{
+    g_autoptr(Cluster) cluster = cluster_open(ctl, true, error);
+    if (!cluster)
+        return false;
+    cluster_freeze(cluster);
+    g_autoptr(Json) rendered = forecast_targets(ctl, cluster->fleet, error);
+    g_autoptr(Gate) gate = rendered ? cluster_gate(cluster, 0, error) : NULL;
+    if (!gate)
+        return false;
+
+    g_autoptr(Json) parts = json_map(), needs = json_map(), budgets = json_map(), by_name = json_map(),
+                    nodes = json_list();
+    Survey survey = {cluster, rendered, parts, needs, budgets, by_name};
+    g_autoptr(GPtrArray) members = fleet_list(cluster->fleet, KIND_NODE);
+    g_autoptr(GPtrArray) changing = g_ptr_array_new();
+    ARRAY_FOREACH (Member, member, members) {
+        if (!member_is_adopted(member) || !member_needs_retarget(member))
+            continue;
+        Json *entry = describe_member(&survey, member);
+        json_append(nodes, entry);
+        json_set(by_name, member->name, json_ref(entry));
+        g_ptr_array_add(changing, member);
+    }
+    int waves = add_waves(&survey, gate, changing);
+    if (changing->len && !find_blocking_pods(&survey, error))
+        return false;
+
+    if (ctl->json)
+        return print_json(json_of("nodes", json_ref(nodes), "waves", json_number(waves)));
+    print_nodes(nodes, waves);
+    return true;
+}

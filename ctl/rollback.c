@@ -1,0 +1,68 @@
+#include "common/node.h"
+#include "ctl/cluster.h"
+#include "ctl/local.h"
+#include "ctl/output.h"
+
+static bool roll_pool_back(const Ctl *ctl, GError **error)
+{
+    g_autoptr(Cluster) cluster = cluster_open(ctl, false, error);
+    const Owner *pool =
+        cluster ? fleet_get(cluster->fleet, KIND_POOL, NULL, cluster_bare_name(ctl->arguments[0])) : NULL;
+    if (!pool)
+        return cluster && fail(error, ERROR_NOT_FOUND, "there is no pool %s", ctl->arguments[0]);
+
+    g_autoptr(Json) history = json_parse(resource_annotation(pool->json, ANNOTATION_HISTORY), NULL);
+    g_autoptr(GPtrArray) earlier = json_to_strings(history);
+    if (!earlier->len)
+        return fail(error, ERROR_NOT_FOUND, "pool %s has had no other target than %s", pool->object.name,
+                    pool->target ?: "none");
+
+    const char *previous = earlier->pdata[earlier->len - 1];
+    g_autoptr(Json) rollback =
+        json_of("from", json_text(json_string_at(pool->rollback, "from") ?: pool->target), "to", json_text(previous));
+    Json *patch = resource_new_patch(NULL);
+    resource_annotate(patch, ANNOTATION_ROLLBACK, json_format(rollback));
+    if (!cluster_patch(cluster, KIND_POOL, NULL, pool->object.name, patch, error))
+        return false;
+    print_line("Pool %s goes back to %s, until its MachineConfigs change.", pool->object.name, previous);
+    return true;
+}
+
+/* Before the first config there was none, and going back there restores every original. */
+static Json *previous_target(const Update *update, GError **error)
+{
+    const Journal *journal = update->journal;
+    Json *previous = journal_previous(journal);
+    if (previous)
+        return store_read_generation(update->host->root, json_string_at(previous, "id") ?: "", GENERATION_TARGET,
+                                     error);
+    if (!journal->current.id || json_length(journal->history) >= JOURNAL_HISTORY)
+        return fail_null(error, ERROR_NOT_FOUND, "this host has no earlier config on record");
+    return json_of("name", json_text(CONFIG_ADOPTED), "config", json_text(CONFIG_ADOPTED), "spec", json_map());
+}
+
+bool command_rollback(const Ctl *ctl, GError **error)
+{
+    if (ctl->arguments[0])
+        return roll_pool_back(ctl, error);
+
+    g_autoptr(Journal) before = journal_load(ctl->host->root, error);
+    g_autoptr(Update) update = before ? local_open(ctl, NULL, error) : NULL;
+    if (!update)
+        return false;
+    if (before->transaction.phase > PHASE_PREPARED && !update->journal->transaction.phase &&
+        str_equal(before->current.id, update->journal->current.id)) {
+        print_line("Took back %s, which had not been committed.", before->transaction.generation.target);
+        return true;
+    }
+
+    g_autoptr(Json) target = previous_target(update, error);
+    if (!target)
+        return false;
+    /* Cards have no way back. */
+    json_set(target, "name", json_ref(json_at(target, "config")));
+    STRV_FOREACH (key, STRV("dpus", "cards", "installed"))
+        json_set(target, key, NULL);
+    json_set(target, "rollsBack", json_flag(!g_str_has_prefix(update->journal->current.config, "rendered-local-")));
+    return local_apply(ctl, update, target, error);
+}

@@ -1,0 +1,167 @@
+#include <stdio.h>
+
+#include "common/progress.h"
+#include "ctl/cluster.h"
+#include "ctl/local.h"
+#include "ctl/output.h"
+
+#define REDRAW_DELAY (100 * MSEC)
+enum {
+    WATCH_ROWS = 30,
+    SHORT_NAME = 8
+};
+
+/* From the time that the updated nodes held their slots. */
+static char *estimate(const Cluster *cluster, Subject subject)
+{
+    g_autoptr(GPtrArray) members = cluster_members_of(cluster, subject);
+    int64_t total = 0, timed = 0, left = 0, running = 0;
+    ARRAY_FOREACH (const Member, member, members) {
+        bool updated = member_is_updated(member) && !member->slot.held;
+        total += updated ? member->slot.duration : 0;
+        timed += updated && member->slot.duration;
+        left += !updated && member_is_adopted(member);
+        running += member->slot.held;
+    }
+    g_autofree char *time =
+        timed && running && left ? format_duration(total / timed * ((left + running - 1) / running)) : NULL;
+    return time ? g_strconcat("about ", time, " left", NULL) : NULL;
+}
+
+static void add_owner(const Cluster *cluster, const Gate *gate, Subject subject, Table *table, Json *list)
+{
+    const Owner *owner = subject.owner;
+    bool pool = subject.kind == KIND_POOL;
+    Summary summary = (pool ? report_pool : report_set)(cluster->fleet, gate, owner);
+    Json *degraded = json_find(json_at(owner->json, "status", "conditions"), "type", "RenderDegraded");
+    const char *state = str_equal(json_string_at(degraded, "status"), "True") ? "RenderDegraded"
+                        : summary.failed                                      ? "Degraded"
+                        : owner->paused                                       ? "Paused"
+                        : !owner->target                                      ? "Rendering"
+                        : !summary.total                                      ? "Empty"
+                        : summary.updated == summary.total                    ? "Updated"
+                        : summary.updated + summary.outdated == summary.total ? "Outdated"
+                        : summary.blocked && !summary.updating                ? "Stalled"
+                                                                              : "Updating";
+    g_autofree char *name = g_strconcat(pool ? "pool/" : "dpuset/", owner->object.key, NULL);
+    g_autofree char *bar = format_bar(summary.updated, summary.total);
+    g_autofree char *count =
+        g_strdup_printf("%s %zu/%zu %s", bar, summary.updated, summary.total, pool ? "nodes" : "cards");
+    g_autofree char *left = estimate(cluster, subject);
+    table_row(table, name, state, count, left);
+    json_append(list, json_of("name", json_text(owner->object.name), "namespace", json_text(owner->object.namespace),
+                              "target", json_text(owner->target), "state", json_text(state), "total",
+                              json_number(summary.total), "updated", json_number(summary.updated), "degraded",
+                              json_number(summary.degraded)));
+}
+
+static char *describe_cards(const Member *member)
+{
+    size_t total = 0, current = 0;
+    CARD_FOREACH (card, member) {
+        total += card->present;
+        current += card->present && card->current && !card_changes(card);
+    }
+    return total ? g_strdup_printf("%zu/%zu", current, total) : NULL;
+}
+
+static char *describe_verdict(const Member *member, const Verdict *verdict)
+{
+    GString *text = g_string_new(verdict->code);
+    g_autoptr(Json) progress = verdict->standing == STANDING_UPDATING ? node_json(member->node, NOTE_PROGRESS) : NULL;
+    JSON_FOREACH_MEMBER (serial, phase, progress_from_json(progress).cards)
+        g_string_append_printf(text, " %s=%s", serial, json_as_string(phase) ?: "");
+    if (verdict->message && !json_length(progress_from_json(progress).cards))
+        g_string_append_printf(text, ": %s", verdict->message);
+    return g_string_free(text, false);
+}
+
+static void add_member(const Member *member, const Verdict *verdict, Table *table)
+{
+    /* A rendered name is told from the others by the start of its digest. */
+    const char *config = member->node->notes[NOTE_CURRENT_CONFIG];
+    g_autofree char *short_config = config && g_str_has_prefix(config, "rendered-")
+                                        ? g_strndup(strrchr(config, '-') + 1, SHORT_NAME)
+                                        : g_strdup(config);
+    g_autofree char *cards = describe_cards(member);
+    g_autofree char *detail = describe_verdict(member, verdict);
+    table_row(table, member->name, member->pool ? member->pool->object.name : NULL, member->node->notes[NOTE_STATE],
+              short_config, cards, standing_name(verdict->standing), detail);
+}
+
+static char *draw(const Ctl *ctl, Cluster *cluster, GError **error)
+{
+    g_autoptr(Gate) gate = cluster_gate(cluster, g_get_real_time(), error);
+    if (!gate)
+        return NULL;
+    g_autoptr(Json) json = json_of("pools", json_list(), "dpuSets", json_list(), "nodes", json_list());
+    g_autoptr(GPtrArray) owners = table_start();
+    for (Kind kind = KIND_POOL; kind <= KIND_SET; kind += KIND_SET - KIND_POOL) {
+        g_autoptr(GPtrArray) list = fleet_list(cluster->fleet, kind);
+        ARRAY_FOREACH (Owner, owner, list)
+            add_owner(cluster, gate, (Subject){kind, NULL, owner}, owners,
+                      json_at(json, kind == KIND_POOL ? "pools" : "dpuSets"));
+    }
+
+    g_autoptr(GPtrArray) members = fleet_list(cluster->fleet, KIND_NODE);
+    g_autoptr(GPtrArray) nodes = table_start();
+    table_row(nodes, "NODE", "POOL", "STATE", "CONFIG", "CARDS", "STANDING", "DETAIL");
+    bool crowded = ctl->watch && members->len > WATCH_ROWS;
+    ARRAY_FOREACH (const Member, member, members) {
+        g_auto(Verdict) verdict = report_member(gate, member, true);
+        if (ctl->json)
+            json_append(json_at(json, "nodes"), verdict_to_json(member, &verdict));
+        else if (!crowded || (nodes->len <= WATCH_ROWS && (member->slot.held || verdict.standing == STANDING_FAILED)))
+            add_member(member, &verdict, nodes);
+    }
+    if (ctl->json)
+        return g_strconcat(ctl->watch ? json_format(json) : json_format_pretty(json), "\n", NULL);
+
+    GString *text = g_string_new(NULL);
+    table_append(owners, text);
+    g_string_append(text, owners->len ? "\n" : "");
+    table_append(nodes, text);
+    return g_string_free(text, false);
+}
+
+static void on_timer(void *due)
+{
+    *(bool *)due = true;
+}
+
+static void await_change(Cluster *cluster)
+{
+    bool due = false;
+    Timer timer;
+    timer_init(&timer, cluster->loop, on_timer, &due);
+    timer_start(&timer, MINUTE);
+    while (!due) {
+        loop_run_once(cluster->loop);
+        if (cluster->changed)
+            timer_start_within(&timer, REDRAW_DELAY);
+    }
+    timer_done(&timer);
+    cluster->changed = false;
+}
+
+bool command_status(const Ctl *ctl, GError **error)
+{
+    if (ctl->host->root->offline && !ctl->kubeconfig)
+        return local_explain(ctl, error);
+    g_autoptr(Cluster) cluster = cluster_open(ctl, false, error);
+    g_autofree char *shown = NULL;
+    for (; cluster; await_change(cluster)) {
+        g_autofree char *screen = draw(ctl, cluster, error);
+        if (!screen)
+            return false;
+        const char *separator = ctl->json || !ctl->watch ? ""
+                                : isatty(STDOUT_FILENO)  ? "\033[H\033[2J"
+                                : shown                  ? "\n"
+                                                         : "";
+        if ((!str_equal(screen, shown) && (printf("%s%s", separator, screen) < 0 || fflush(stdout) != 0)) ||
+            !ctl->watch)
+            return true;
+        str_take(&shown, g_steal_pointer(&screen));
+    }
+    return false;
+}

@@ -1,0 +1,165 @@
+#include <stdio.h>
+
+#include "common/config/render.h"
+#include "common/download.h"
+#include "common/log.h"
+#include "common/manifest.h"
+#include "coordinator/fleet.h"
+#include "ctl/ctl.h"
+#include "ctl/output.h"
+#include "hw/bluefield/bfb.h"
+#include "hw/bluefield/flavor.h"
+
+typedef struct {
+    const Ctl *ctl;
+    Json *results;
+    GPtrArray *warnings; /* of the object at hand */
+} Validation;
+
+static Json *add_result(Validation *validation, const char *file, const char *kind, const char *name,
+                        const GError *error)
+{
+    Json *result = json_of("file", json_text(file), "kind", json_text(kind), "name", json_text(name), "valid",
+                           json_flag(!error), "error", error ? json_text_take(error_text(error)) : NULL, "warnings",
+                           json_from_strings(validation->warnings));
+    json_append(validation->results, result);
+    g_ptr_array_set_size(validation->warnings, 0);
+    return result;
+}
+
+static bool check_machine_config(Validation *validation, Json *object, GError **error)
+{
+    g_autoptr(Config) config = config_new(json_at(object, "spec"), error);
+    if (!config)
+        return false;
+    ARRAY_FOREACH (const char, warning, config->warnings)
+        g_ptr_array_add(validation->warnings, g_strdup(warning));
+    if (config->extensions || config->kernel_type)
+        g_ptr_array_add(validation->warnings, g_strdup("a host without apt or dnf refuses extensions and kernelType"));
+    if (config->os_image)
+        g_ptr_array_add(validation->warnings, g_strdup("a host without rpm-ostree or bootc refuses osImageURL"));
+    if (config->kernel_arguments->len)
+        g_ptr_array_add(validation->warnings, g_strdup("a host without GRUB or rpm-ostree refuses kernelArguments"));
+    return config_check_supported(config, error);
+}
+
+static bool check_flavor(Validation *validation, Json *object, GError **error)
+{
+    g_autoptr(GPtrArray) ignored = array_new(g_free);
+    g_autoptr(Json) flavor = flavor_check(json_at(object, "spec"), ignored, error);
+    ARRAY_FOREACH (const char, path, ignored)
+        g_ptr_array_add(validation->warnings, g_strconcat(path, " is not honoured", NULL));
+    g_autoptr(GBytes) bfcfg = flavor ? bfcfg_render(flavor) : NULL;
+    return flavor && bfcfg_check(&validation->ctl->host->runner, bfcfg, error);
+}
+
+static bool check_owner(Kind kind, Json *object, GError **error)
+{
+    g_autoptr(Fleet) fleet = fleet_new(DEFAULT_NAMESPACE, DEFAULT_TARGET_NAMESPACE);
+    fleet_update(fleet, kind, "key", object);
+    const Owner *owner = fleet_get(fleet, kind, NULL, "key");
+    return !owner->problem ||
+           fail(error, kind == KIND_POLICY ? ERROR_INVALID_POLICY : ERROR_INVALID_CONFIG, "%s", owner->problem);
+}
+
+/* Returns whether the kind is one of Refit's. */
+static bool check_object(Validation *validation, const Manifest *manifest, GError **error)
+{
+    Kind kind = KIND_MACHINE_CONFIG;
+    while (kind <= KIND_FLAVOR && !manifest_is(manifest, kind_resource(kind)))
+        kind++;
+    if (kind > KIND_FLAVOR)
+        return false;
+
+    if (!manifest_check(manifest, kind_resource(kind), error))
+        return true;
+    if (kind == KIND_MACHINE_CONFIG)
+        check_machine_config(validation, manifest->object, error);
+    else if (kind == KIND_FLAVOR)
+        check_flavor(validation, manifest->object, error);
+    else if (kind != KIND_BFB)
+        check_owner(kind, manifest->object, error);
+    else if (!download_url_is_valid(json_string_at(manifest->object, "spec", "url")))
+        error_set(error, ERROR_INVALID_CONFIG, "spec.url must be an http or https URL");
+    return true;
+}
+
+static void check_manifests(Validation *validation, const char *path, GPtrArray *machine_configs)
+{
+    g_autoptr(GError) unreadable = NULL;
+    g_autoptr(GPtrArray) manifests = manifest_load_all(STRV(path), &unreadable);
+    if (!manifests)
+        add_result(validation, path, NULL, NULL, unreadable);
+    ARRAY_FOREACH (const Manifest, manifest, manifests) {
+        g_autoptr(GError) error = NULL;
+        if (check_object(validation, manifest, &error))
+            add_result(validation, manifest->file, json_string_at(manifest->object, "kind"),
+                       resource_name(manifest->object), error);
+        if (!error && manifest_is(manifest, &RESOURCE_MACHINE_CONFIG))
+            g_ptr_array_add(machine_configs, json_ref(manifest->object));
+    }
+}
+
+static void check_image(Validation *validation, const char *path)
+{
+    g_autoptr(GError) error = NULL;
+    auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
+    Json *facts = fd < 0 ? fail_errno_null(&error, "cannot open %s", path) : bfb_inspect(fd, path, &error);
+    json_set(add_result(validation, path, "BFB image", NULL, error), "image", facts);
+}
+
+static void print_result(Json *result)
+{
+    g_autofree char *subject =
+        g_strjoin(" ", json_string_at(result, "kind") ?: "file", json_string_at(result, "name"), NULL);
+    Json *image = json_at(result, "image");
+    g_autoptr(GString) verdict = g_string_new(json_string_at(result, "error") ?: "ok");
+    JSON_FOREACH (chip, json_at(image, "chips"))
+        g_string_append_printf(verdict, ", for BlueField-%d", (int)json_as_int(chip, 0));
+    JSON_FOREACH_MEMBER (component, version, json_at(image, "versions"))
+        g_string_append_printf(verdict, ", %s %s", component, json_as_string(version));
+    if (image)
+        g_string_append_printf(verdict, ", SHA-256 %s", json_string_at(image, "sha256"));
+
+    g_autofree char *line = json_at(result, "kind")
+                                ? g_strdup_printf("%s: %s: %s", json_string_at(result, "file"), subject, verdict->str)
+                                : g_strdup(verdict->str);
+    fflush(stdout);
+    if (json_at(result, "error"))
+        log_write(LOG_ERR, (LogFields){0}, "%s", line);
+    else
+        print_line("%s", line);
+    JSON_FOREACH (warning, json_at(result, "warnings"))
+        print_line("  warning: %s", json_as_string(warning));
+}
+
+bool command_validate(const Ctl *ctl, GError **error)
+{
+    g_autoptr(Json) results = json_list();
+    g_autoptr(GPtrArray) warnings = array_new(g_free);
+    g_autoptr(GPtrArray) machine_configs = array_new(json_free);
+    Validation validation = {ctl, results, warnings};
+    STRV_FOREACH (path, ctl->arguments) {
+        if (g_str_has_suffix(path, ".bfb"))
+            check_image(&validation, path);
+        else
+            check_manifests(&validation, path, machine_configs);
+    }
+
+    g_autoptr(GError) conflict = NULL;
+    g_autoptr(Config) merged = machine_configs->len > 1 ? render_config(machine_configs, &conflict) : NULL;
+    if (conflict)
+        add_result(&validation, "", NULL, NULL, conflict);
+    if (!json_length(results))
+        return fail(error, ERROR_INVALID_MANIFEST, "the files hold none of Refit's kinds");
+
+    if (ctl->json)
+        print_json(json_ref(results));
+    else
+        JSON_FOREACH (result, results)
+            print_result(result);
+    bool valid = true;
+    JSON_FOREACH (result, results)
+        valid = valid && json_bool_at(result, "valid");
+    return valid;
+}

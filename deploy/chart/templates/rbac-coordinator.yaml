@@ -1,0 +1,80 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: refit-coordinator
+  namespace: refit-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: refit-coordinator
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [list, watch, create, delete]}
+  - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [list, watch, patch]}
+  - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools/status], verbs: [patch]}
+  - {apiGroups: [refit.dev], resources: [rolloutpolicies], verbs: [list, watch]}
+  - {apiGroups: [refit.dev], resources: [rolloutpolicies/status], verbs: [patch]}
+  - {apiGroups: [provisioning.dpu.nvidia.com], resources: [dpusets, bfbs, dpuflavors], verbs: [list, watch, patch]}
+  - apiGroups: [provisioning.dpu.nvidia.com]
+    resources: [dpus, dpudevices, dpunodemaintenances]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [provisioning.dpu.nvidia.com]
+    resources: [dpusets/status, bfbs/status, dpus/status, dpudevices/status, dpunodemaintenances/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: refit-coordinator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: refit-coordinator}
+subjects: [{kind: ServiceAccount, name: refit-coordinator, namespace: refit-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: refit-coordinator
+  namespace: refit-system
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [refit-ledger], verbs: [list, watch, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [refit-coordinator], verbs: [list, watch, update]}
+  # The BMCs' credentials.
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: refit-coordinator
+  namespace: refit-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: refit-coordinator}
+subjects: [{kind: ServiceAccount, name: refit-coordinator, namespace: refit-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: refit-coordinator
+  namespace: refit-targets
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: refit-coordinator
+  namespace: refit-targets
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: refit-coordinator}
+subjects: [{kind: ServiceAccount, name: refit-coordinator, namespace: refit-system}]
+---
+# Bound nowhere by default. A DPUSet with a customAction needs a RoleBinding to it in its own namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: refit-custom-action
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}

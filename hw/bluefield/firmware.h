@@ -1,0 +1,21 @@
+/* NIC firmware images, through flint. */
+#pragma once
+
+#include "common/runner.h"
+
+typedef struct {
+    char *psid;
+    char *stored;
+    char *running;
+} Firmware;
+
+void firmware_done(Firmware *firmware);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Firmware, firmware_done)
+
+bool firmware_query_card(const Runner *runner, const char *address, Firmware *ret_firmware, GError **error);
+
+/* Reads the image FILE, and refuses it unless it is for CARD's PSID. */
+bool firmware_query_image(const Runner *runner, const char *file, const Firmware *card, Firmware *ret_firmware,
+                          GError **error);
+
+bool firmware_burn(const Runner *runner, const char *address, const Firmware *card, const char *file, GError **error);

@@ -1,0 +1,165 @@
+#include "hw/bluefield/flavor.h"
+
+#include "common/config/config.h"
+#include "common/schema.h"
+#include "common/text.h"
+
+/* 12 GiB of huge pages has left a 16 GiB card unable to boot. */
+enum {
+    MEMORY_FOR_BOOT_GIB = 6,
+    DEFAULT_HUGE_PAGE = 2 << 20
+};
+
+static const Field nvconfig[] = {
+    STRING_FIELD("device"), STRINGS_FIELD("parameters"), BOOLEAN_FIELD("hostPowerCycleRequired"), {0}};
+static const Field grub[] = {STRINGS_FIELD("kernelParameters"), {0}};
+static const Field sysctl[] = {STRINGS_FIELD("parameters"), {0}};
+static const Field file[] = {
+    STRING_FIELD("path"), STRING_FIELD("operation"), STRING_FIELD("raw"), STRING_FIELD("permissions"), {0}};
+static const Field ovs[] = {STRING_FIELD("rawConfigScript"), {0}};
+static const Field fields[] = {STRINGS_FIELD("bfcfgParameters"),
+                               LIST_FIELD("nvconfig", nvconfig, NULL),
+                               OBJECT_FIELD("grub", grub),
+                               OBJECT_FIELD("sysctl", sysctl),
+                               LIST_FIELD("configFiles", file, NULL),
+                               OBJECT_FIELD("ovs", ovs),
+                               STRING_FIELD("dpuMode"),
+                               {0}};
+
+static bool matches(const char *pattern, const char *text)
+{
+    return g_regex_match_simple(pattern, text, G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0);
+}
+
+static bool check_files(Json *flavor, GError **error)
+{
+    JSON_FOREACH (entry, json_at(flavor, "configFiles")) {
+        const char *path = json_string_at(entry, "path") ?: "";
+        if (!g_path_is_absolute(path) || matches("/\\.\\.(/|$)|/$", path))
+            return fail(error, ERROR_INVALID_CONFIG, "configFiles: \"%s\" is not the absolute path of a file", path);
+        if (!g_strv_contains(STRV("override", "append"), json_string_at(entry, "operation") ?: "override"))
+            return fail(error, ERROR_INVALID_CONFIG, "configFiles: %s: the operation must be override or append", path);
+        if (!matches("^[0-7]{3,4}$", json_string_at(entry, "permissions") ?: "644"))
+            return fail(error, ERROR_INVALID_CONFIG, "configFiles: %s: the permissions must be octal, such as \"0644\"",
+                        path);
+    }
+    return true;
+}
+
+static bool check_settings(Json *flavor, GError **error)
+{
+    JSON_FOREACH (entry, json_at(flavor, "nvconfig")) {
+        if (!g_strv_contains(STRV("*", "p0", "p1"), json_string_at(entry, "device") ?: "*"))
+            return fail(error, ERROR_INVALID_CONFIG, "nvconfig: the device must be *, p0 or p1");
+        JSON_FOREACH (parameter, json_at(entry, "parameters"))
+            if (!matches("^[A-Za-z][A-Za-z0-9_]*(\\[[0-9]+\\])?=[A-Za-z0-9_.:-]{1,200}$", json_as_string(parameter)))
+                return fail(error, ERROR_INVALID_CONFIG, "nvconfig: \"%s\" is not NAME=VALUE",
+                            json_as_string(parameter));
+    }
+    JSON_FOREACH (parameter, json_at(flavor, "sysctl", "parameters"))
+        if (!matches("^[^=\\n]+=[^\\n]*$", json_as_string(parameter)))
+            return fail(error, ERROR_INVALID_CONFIG, "sysctl: \"%s\" is not NAME=VALUE", json_as_string(parameter));
+    /* grub-mkconfig copies them into a script unquoted. */
+    JSON_FOREACH (parameter, json_at(flavor, "grub", "kernelParameters"))
+        if (!text_is_word(json_as_string(parameter), " -_.,:/=+@%^![]", 1024))
+            return fail(error, ERROR_INVALID_CONFIG,
+                        "grub: the kernel parameter \"%s\" has a character that GRUB would interpret",
+                        json_as_string(parameter));
+    if (!g_strv_contains(STRV("dpu", "nic", "zero-trust"), json_string_at(flavor, "dpuMode") ?: "dpu"))
+        return fail(error, ERROR_INVALID_CONFIG, "dpuMode must be dpu, nic or zero-trust");
+    return true;
+}
+
+Json *flavor_check(Json *spec, GPtrArray *ignored, GError **error)
+{
+    g_autoptr(Json) flavor = spec ? schema_check(fields, spec, "spec", ignored, error) : json_map();
+    if (!flavor || !check_files(flavor, error) || !check_settings(flavor, error))
+        return NULL;
+    if (str_equal(json_string_at(flavor, "dpuMode"), "zero-trust"))
+        return fail_null(error, ERROR_UNSUPPORTED,
+                         "dpuMode zero-trust: a host's privilege can be changed only from the card");
+
+    g_autoptr(GBytes) bfcfg = bfcfg_render(flavor);
+    if (g_bytes_get_size(bfcfg) > BFCFG_LIMIT)
+        return fail_null(error, ERROR_LIMIT_EXCEEDED, "the flavor makes a bf.cfg of more than %zu KiB",
+                         BFCFG_LIMIT / KIB);
+    return g_steal_pointer(&flavor);
+}
+
+Json *flavor_install_part(Json *flavor)
+{
+    Json *part = json_map();
+    JSON_FOREACH_MEMBER (key, value, flavor)
+        if (!str_equal(key, "nvconfig") && !str_equal(key, "dpuMode"))
+            json_set(part, key, json_ref(value));
+    return part;
+}
+
+const char *flavor_mode(Json *flavor)
+{
+    return json_string_at(flavor, "dpuMode");
+}
+
+bool flavor_updates_nic_firmware(Json *flavor)
+{
+    bool updates = true;
+    JSON_FOREACH (line, json_at(flavor, "bfcfgParameters"))
+        if (matches("^\\s*WITH_NIC_FW_UPDATE=", json_as_string(line)))
+            updates = matches("=[\"']?yes", json_as_string(line));
+    return updates;
+}
+
+static double parse_size(const char *text)
+{
+    char *suffix = NULL;
+    double size = g_ascii_strtod(text, &suffix);
+    const char *units = "kmg";
+    const char *unit = *suffix ? strchr(units, g_ascii_tolower(*suffix)) : NULL;
+    return unit ? size * (double)(KIB << 10 * (unit - units)) : size;
+}
+
+/* A count applies to the size named before it, or else to the default size. */
+static double huge_page_bytes(Json *flavor)
+{
+    g_autoptr(GPtrArray) parameters = json_to_strings(json_at(flavor, "grub", "kernelParameters"));
+    g_autofree char *line = text_join(parameters, " ");
+    g_autoptr(GPtrArray) words = kernel_arguments_split(line);
+    double total = 0, size = 0, default_size = DEFAULT_HUGE_PAGE, default_count = 0;
+    ARRAY_FOREACH (const char, word, words) {
+        const char *value = strchr(word, '=');
+        if (g_str_has_prefix(word, "default_hugepagesz="))
+            default_size = parse_size(value + 1);
+        else if (g_str_has_prefix(word, "hugepagesz="))
+            size = parse_size(value + 1);
+        else if (g_str_has_prefix(word, "hugepages=") && size > 0)
+            total += size * g_ascii_strtod(value + 1, NULL);
+        else if (g_str_has_prefix(word, "hugepages="))
+            default_count = g_ascii_strtod(value + 1, NULL);
+    }
+    total += default_count * default_size;
+
+    JSON_FOREACH (parameter, json_at(flavor, "sysctl", "parameters"))
+        if (matches("^\\s*vm[./]nr_hugepages\\s*=", json_as_string(parameter)))
+            total = MAX(total, default_size * g_ascii_strtod(strchr(json_as_string(parameter), '=') + 1, NULL));
+    return total;
+}
+
+bool flavor_check_memory(Json *flavor, int memory_gib, GError **error)
+{
+    double reserved = huge_page_bytes(flavor) / (double)GIB;
+    if (!memory_gib || reserved <= MAX(0, memory_gib - MEMORY_FOR_BOOT_GIB))
+        return true;
+    return fail(error, ERROR_WRONG_IMAGE,
+                "the flavor reserves %.1f GiB of hugepages on a card with %d GiB, which needs %d GiB to boot", reserved,
+                memory_gib, MEMORY_FOR_BOOT_GIB);
+}
+
+int flavor_memory_from_description(const char *description)
+{
+    g_autoptr(GRegex) pattern = g_regex_new("\\b([0-9]{1,3}) ?GB (on-board )?DDR", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!description || !g_regex_match(pattern, description, 0, &match))
+        return 0;
+    g_autofree char *digits = g_match_info_fetch(match, 1);
+    return (int)g_ascii_strtoll(digits, NULL, 10);
+}

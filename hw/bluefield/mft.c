@@ -1,0 +1,58 @@
+#include "hw/bluefield/mft.h"
+
+static const struct {
+    const char *open_name;
+    const char *vendor_name;
+    int64_t timeout;
+} tools[] = {
+    [MFT_CONFIG] = {"mstconfig", "mlxconfig", 5 * MINUTE},
+    [MFT_FLINT] = {"mstflint", "flint", 30 * MINUTE},
+    [MFT_RESET] = {"mstfwreset", "mlxfwreset", 15 * MINUTE},
+};
+
+/* MFT goes first: a distribution's mstflint is often too old for the card. */
+static const char *find_tool(const Runner *runner, MftTool tool, GError **error)
+{
+    if (runner_is_named(runner, tools[tool].open_name))
+        return tools[tool].open_name;
+    STRV_FOREACH (name, STRV(tools[tool].vendor_name, tools[tool].open_name))
+        if (runner_can_run(runner, name))
+            return name;
+    return fail_null(error, ERROR_UNSUPPORTED, "the flavor needs %s or %s; install mstflint or MFT",
+                     tools[tool].open_name, tools[tool].vendor_name);
+}
+
+bool mft_require(const Runner *runner, MftTool tool, GError **error)
+{
+    return find_tool(runner, tool, error) != NULL;
+}
+
+GStrv mft_run(const Runner *runner, MftTool tool, const char *const *arguments, GError **error)
+{
+    const char *name = find_tool(runner, tool, error);
+    if (!name)
+        return NULL;
+
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add(builder, name);
+    g_strv_builder_addv(builder, (const char **)arguments);
+    g_auto(GStrv) argv = g_strv_builder_end(builder);
+    g_autofree char *output = NULL;
+    if (!runner_run(runner, (Command){.argv = (const char *const *)argv, .timeout = tools[tool].timeout}, &output,
+                    error))
+        return NULL;
+
+    g_auto(GStrv) lines = g_strsplit(output, "\n", -1);
+    STRV_FOREACH (line, lines)
+        if (g_str_has_prefix(line, "-E-"))
+            return fail_null(error, ERROR_COMMAND_FAILED, "%s: %s", name, line);
+    return g_steal_pointer(&lines);
+}
+
+char *mft_field(GStrv lines, const char *key)
+{
+    STRV_FOREACH (line, lines)
+        if (g_str_has_prefix(line, key) && line[strlen(key)] == ':')
+            return g_strstrip(g_strdup(line + strlen(key) + 1));
+    return NULL;
+}

@@ -1,0 +1,19 @@
+/* NVIDIA's firmware tools, under their open-source names (mstconfig) or MFT's (mlxconfig). */
+#pragma once
+
+#include "common/runner.h"
+
+typedef enum {
+    MFT_CONFIG,
+    MFT_FLINT,
+    MFT_RESET
+} MftTool;
+
+/* Fails with ERROR_UNSUPPORTED, naming the package, if the tool cannot run. */
+bool mft_require(const Runner *runner, MftTool tool, GError **error);
+
+/* Runs the tool with ARGUMENTS, and gives the lines that it printed. */
+GStrv mft_run(const Runner *runner, MftTool tool, const char *const *arguments, GError **error);
+
+/* The value on the first line that starts with "KEY:", or NULL. */
+char *mft_field(GStrv lines, const char *key);

@@ -1,0 +1,82 @@
+#include "hw/bluefield/reset.h"
+
+#include "hw/bluefield/mft.h"
+#include "hw/bluefield/rshim.h"
+
+#define SHUTDOWN_TIMEOUT MINUTE
+
+static const char *const names[] = {"None", "LivePatch", "FirmwareReset", "WarmReboot", "PowerCycle"};
+
+const char *reset_name(Reset reset)
+{
+    return names[reset];
+}
+
+Reset reset_from_name(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (str_equal(names[i], name))
+            return (Reset)i;
+    return RESET_NONE;
+}
+
+static bool is_supported(GStrv lines, const char *section, char number)
+{
+    bool inside = false;
+    STRV_FOREACH (line, lines) {
+        if (g_str_has_prefix(line, "Reset-"))
+            inside = g_str_has_prefix(line, section);
+        else if (inside && line[0] == number && line[1] == ':')
+            return strstr(line, "-Supported") != NULL;
+    }
+    return false;
+}
+
+Reset reset_choose(const Runner *runner, const char *address, bool nic_mode, Reset at_least)
+{
+    g_auto(GStrv) lines =
+        at_least < RESET_POWER_CYCLE ? mft_run(runner, MFT_RESET, STRV("-d", address, "query"), NULL) : NULL;
+    /* In DPU mode the Arm side has a driver too, and only sync 1 takes it along. */
+    const bool possible[] = {
+        [RESET_LIVE_PATCH] = is_supported(lines, "Reset-levels", '0'),
+        [RESET_FIRMWARE] =
+            is_supported(lines, "Reset-levels", '3') && (nic_mode || is_supported(lines, "Reset-sync", '1')),
+        [RESET_WARM_REBOOT] =
+            is_supported(lines, "Reset-levels", '4') &&
+            (nic_mode || (is_supported(lines, "Reset-levels", '1') && is_supported(lines, "Reset-types", '4'))),
+        [RESET_POWER_CYCLE] = true,
+    };
+    Reset reset = at_least;
+    while (!possible[reset])
+        reset++;
+    return reset;
+}
+
+bool reset_perform(const Runner *runner, const char *address, bool nic_mode, Reset reset, GError **error)
+{
+    const char *level = reset == RESET_LIVE_PATCH ? "0" : reset == RESET_FIRMWARE ? "3" : "4";
+    const char *const *alone = STRV("-d", address, "-y", "-l", level, "reset");
+    const char *const *with_arm = STRV("-d", address, "-y", "-l", level, "--sync", "1", "reset");
+    g_auto(GStrv) said = mft_run(runner, MFT_RESET, reset == RESET_FIRMWARE && !nic_mode ? with_arm : alone, error);
+    return said != NULL;
+}
+
+bool reset_shut_down_arm(const Runner *runner, const char *address, const char *rshim_path, GError **error)
+{
+    g_autoptr(Rshim) rshim = rshim_path ? rshim_claim(runner->root, rshim_path, NULL) : NULL;
+    g_autoptr(GError) refusal = NULL;
+    g_auto(GStrv) said =
+        mft_run(runner, MFT_RESET, STRV("-d", address, "-y", "-l", "1", "-t", "4", "--sync", "0", "reset"), &refusal);
+    if (said)
+        return true;
+
+    /* The tool can report failure after a shutdown that worked. The log knows. */
+    for (int64_t deadline = g_get_monotonic_time() + SHUTDOWN_TIMEOUT;
+         rshim && error_code(refusal) == ERROR_COMMAND_FAILED && g_get_monotonic_time() < deadline;
+         g_usleep(200 * MSEC)) {
+        g_autoptr(GPtrArray) lines = rshim_take_log(rshim, NULL);
+        if (lines && lines->len && strstr(lines->pdata[lines->len - 1], "System Off"))
+            return true;
+    }
+    return fail_with(error, &refusal);
+}

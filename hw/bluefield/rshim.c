@@ -1,0 +1,215 @@
+#include "hw/bluefield/rshim.h"
+
+#include <sys/file.h>
+#include <sys/ioctl.h>
+
+#include "common/io.h"
+#include "common/task.h"
+#include "common/text.h"
+
+#define SCAN_TIMEOUT (10 * SECOND)
+enum {
+    SNAPSHOT_SIZE = 8192,
+    CLAIM_ATTEMPTS = 120
+};
+
+typedef struct __attribute__((packed)) {
+    uint32_t address;
+    uint64_t value;
+} Register;
+#define REGISTER_READ _IOWR('R', 0, Register)
+#define REGISTER_WRITE _IOWR('R', 1, Register)
+
+struct Rshim {
+    const Root *root;
+    char *path;
+    int lock;
+};
+
+static int open_file(const Root *root, const char *path, const char *name, int flags, GError **error)
+{
+    g_autofree char *file = g_build_filename(path, name, NULL);
+    int fd = root_open(root, file, flags | O_NOCTTY, 0);
+    if (fd < 0)
+        error_set(error, ERROR_RSHIM_UNAVAILABLE, "cannot open %s: %s", file, g_strerror(errno));
+    return fd;
+}
+
+/* Each open gives one snapshot, to the first read, however little that asks for. */
+static char *read_snapshot(const Root *root, const char *path, GError **error)
+{
+    auto_fd fd = open_file(root, path, "misc", O_RDONLY, error);
+    if (fd < 0)
+        return NULL;
+    char snapshot[SNAPSHOT_SIZE];
+    ssize_t size = TEMP_FAILURE_RETRY(read(fd, snapshot, sizeof snapshot));
+    if (size < 0)
+        return fail_null(error, ERROR_RSHIM_UNAVAILABLE, "cannot read %s/misc: %s", path, g_strerror(errno));
+    return g_utf8_make_valid(snapshot, size);
+}
+
+static void status_free(RshimStatus *status)
+{
+    g_free(status->path);
+    g_free(status->address);
+    g_free(status);
+}
+
+static char *pci_address_of(const char *name)
+{
+    const char *address = g_str_has_prefix(name, "pcie-") ? strrchr(name, '-') + 1 : NULL;
+    /* Old daemons leave the domain out. */
+    return address ? g_strconcat(strchr(address, ':') == strrchr(address, ':') ? "0000:" : "", address, NULL) : NULL;
+}
+
+typedef struct {
+    const Root *root;
+    RshimStatus *status;
+} Probe;
+
+static bool probe_run(int channel, void *userdata, GError **error)
+{
+    const Probe *probe = userdata;
+    auto_fd lock = root_open(probe->root, probe->status->path, O_RDONLY | O_DIRECTORY, 0);
+    if (lock < 0 || flock(lock, LOCK_SH | LOCK_NB) < 0)
+        return true;
+    channel_send(channel, json_of("snapshot", json_text_take(read_snapshot(probe->root, probe->status->path, NULL))));
+    return true;
+}
+
+static void probe_answered(Json *message, void *userdata)
+{
+    RshimStatus *status = ((Probe *)userdata)->status;
+    g_auto(GStrv) lines = g_strsplit(json_string_at(message, "snapshot") ?: "", "\n", -1);
+    for (char **line = lines; *line; line++) {
+        char *space = strchr(*line, ' ');
+        if (!space)
+            continue;
+        *space = '\0';
+        const char *value = g_strstrip(space + 1);
+        if (str_equal(*line, "DEV_NAME"))
+            str_take(&status->address, pci_address_of(value));
+        else if (str_equal(*line, "BF_MODE"))
+            status->mode = str_equal(value, "DPU mode") ? "dpu" : str_equal(value, "NIC mode") ? "nic" : NULL;
+        else if (str_equal(*line, "DROP_MODE"))
+            status->dropped = value[0] != '0';
+        else if (str_equal(*line, "SECURE_NIC_MODE"))
+            status->locked = value[0] != '0';
+    }
+}
+
+static void probe_ended(const GError *error, void *userdata)
+{
+}
+
+GPtrArray *rshim_scan(const Root *root)
+{
+    GPtrArray *statuses = array_new(status_free);
+    g_autoptr(GPtrArray) probes = array_new(g_free);
+    g_autoptr(GPtrArray) names = root_list(root, "/dev");
+    ARRAY_FOREACH (const char, name, names) {
+        if (!g_str_has_prefix(name, "rshim") || !g_ascii_isdigit(name[strlen("rshim")]))
+            continue;
+        Probe probe = {root, g_new0(RshimStatus, 1)};
+        probe.status->path = g_strconcat("/dev/", name, NULL);
+        g_ptr_array_add(statuses, probe.status);
+        g_ptr_array_add(probes, g_memdup2(&probe, sizeof probe));
+    }
+    /* A read of misc has been seen to block for good. */
+    task_run_all((TaskKind){probe_run, probe_answered, probe_ended, SCAN_TIMEOUT}, probes);
+    return statuses;
+}
+
+static bool send_command(const Rshim *rshim, const char *command, GError **error)
+{
+    auto_fd fd = open_file(rshim->root, rshim->path, "misc", O_WRONLY, error);
+    if (fd >= 0 && io_write(fd, command, strlen(command), rshim->path, error))
+        return true;
+    error_recode(error, ERROR_RSHIM_UNAVAILABLE);
+    return false;
+}
+
+Rshim *rshim_claim(const Root *root, const char *path, GError **error)
+{
+    auto_fd lock = open_file(root, path, ".", O_RDONLY | O_DIRECTORY, error);
+    if (lock < 0)
+        return NULL;
+    for (int attempt = 0; flock(lock, LOCK_EX | LOCK_NB) < 0; attempt++) {
+        if (attempt == CLAIM_ATTEMPTS)
+            return fail_null(error, ERROR_BUSY, "another install is using %s", path);
+        g_usleep((gulong)MIN(attempt * 5 * MSEC, 100 * MSEC));
+    }
+
+    g_autoptr(Rshim) rshim = g_new(Rshim, 1);
+    *rshim = (Rshim){root, g_strdup(path), g_steal_fd(&lock)};
+    /* The log is far smaller than what an install prints, so reading has to empty it. */
+    if (!send_command(rshim, "DISPLAY_LEVEL 2\n", error) || !send_command(rshim, "CLEAR_ON_READ 1\n", error))
+        return NULL;
+    return g_steal_pointer(&rshim);
+}
+
+void rshim_free(Rshim *rshim)
+{
+    if (!rshim)
+        return;
+    send_command(rshim, "CLEAR_ON_READ 0\n", NULL);
+    send_command(rshim, "DISPLAY_LEVEL 0\n", NULL);
+    fd_close(&rshim->lock);
+    g_free(rshim->path);
+    g_free(rshim);
+}
+
+GPtrArray *rshim_take_log(Rshim *rshim, GError **error)
+{
+    g_autofree char *snapshot = read_snapshot(rshim->root, rshim->path, error);
+    if (!snapshot)
+        return NULL;
+
+    GPtrArray *log = array_new(g_free);
+    const char *heading = strstr(snapshot, "Log Messages\n");
+    /* A restarted daemon, or someone at a shell, has changed the settings. */
+    if (!heading && send_command(rshim, "DISPLAY_LEVEL 2\n", NULL))
+        send_command(rshim, "CLEAR_ON_READ 1\n", NULL);
+
+    g_auto(GStrv) lines = g_strsplit(heading ? strchr(heading, '\n') : "", "\n", -1);
+    for (char **line = lines; *line; line++)
+        if (*g_strstrip(*line) && !g_str_has_prefix(*line, "-----"))
+            g_ptr_array_add(log, text_printable(*line, 300));
+    return log;
+}
+
+/* Returns whether the register changed, or -1. */
+static int change_register(int fd, uint32_t address, uint64_t clear, uint64_t set)
+{
+    Register content = {.address = address};
+    if (ioctl(fd, REGISTER_READ, &content) < 0)
+        return -1;
+    uint64_t wanted = (content.value & ~clear) | set;
+    return wanted == content.value ? 0 : ioctl(fd, REGISTER_WRITE, &(Register){address, wanted}) < 0 ? -1 : 1;
+}
+
+bool rshim_prepare_boot(Rshim *rshim, int generation, bool nic_mode, GError **error)
+{
+    static const struct {
+        uint32_t scratchpad2, interrupt, breadcrumb1;
+    } bf2 = {0x10c28, 0x10318, 0x10518}, bf3 = {0x13000c48, 0x13000318, 0x13000518};
+    const uint64_t deferred_upgrade_bits = 1U << 2 | 1U << 6 | 1U << 7;
+    const __typeof__(bf2) *registers = generation >= 3 ? &bf3 : &bf2;
+
+    /* Undo what a deferred upgrade may have left. A daemon without these has none to undo. */
+    send_command(rshim, "BOOT_RESET_SKIP 0\n", NULL);
+    auto_fd fd = open_file(rshim->root, rshim->path, "rshim", O_RDWR, NULL);
+    if (change_register(fd, registers->scratchpad2, deferred_upgrade_bits, 0) > 0 &&
+        ioctl(fd, REGISTER_WRITE, &(Register){registers->interrupt, 1U << 2}) == 0)
+        g_usleep(SECOND);
+
+    if (nic_mode && change_register(fd, registers->breadcrumb1, 0, UINT64_C(1) << 32) < 0)
+        return fail(error, ERROR_RSHIM_UNAVAILABLE, "cannot mark NIC mode through %s/rshim: %s", rshim->path,
+                    g_strerror(errno));
+    return true;
+}
+
+int rshim_reset_and_open_boot(Rshim *rshim, GError **error)
+{
+    return open_file(rshim->root, rshim->path, "boot", O_WRONLY, error);
+}

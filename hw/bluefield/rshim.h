@@ -1,0 +1,31 @@
+/* The files of the rshim daemon, through which a host reaches a BlueField's boot ROM and log. */
+#pragma once
+
+#include "common/root.h"
+
+typedef struct {
+    char *path;       /* /dev/rshimN */
+    char *address;    /* of its PCI function; NULL over USB */
+    const char *mode; /* "dpu" or "nic"; NULL if it does not say */
+    bool dropped;
+    bool locked;
+} RshimStatus;
+
+/* Every device that answers in time. One that an install holds is skipped, since a read would take its log lines. */
+GPtrArray *rshim_scan(const Root *root);
+
+/* An rshim device, held for an install. */
+typedef struct Rshim Rshim;
+
+Rshim *rshim_claim(const Root *root, const char *path, GError **error);
+void rshim_free(Rshim *rshim);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rshim, rshim_free)
+
+/* The lines logged since the last call. */
+GPtrArray *rshim_take_log(Rshim *rshim, GError **error);
+
+/* Tells the boot firmware that this is a full install, and for a card in NIC mode, that it must stay so. */
+bool rshim_prepare_boot(Rshim *rshim, int generation, bool nic_mode, GError **error);
+
+/* RESETS THE CARD, and returns the descriptor to write its boot stream to, or -1. */
+int rshim_reset_and_open_boot(Rshim *rshim, GError **error);

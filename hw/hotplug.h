@@ -1,0 +1,9 @@
+/* Tells when cards, their interfaces or their rshim devices may have come or gone. */
+#pragma once
+
+#include "common/loop.h"
+
+typedef struct Hotplug Hotplug;
+
+Hotplug *hotplug_new(sd_event *loop, LoopCallback changed, void *userdata, GError **error);
+void hotplug_free(Hotplug *hotplug);

@@ -1,0 +1,7 @@
+/* What a host is and what it holds, as the JSON that refitctl prints and the agent publishes. */
+#pragma once
+
+#include "common/runner.h"
+
+/* {"host": {...}, "dpus": [...]}. A fact that cannot be read is left out. */
+Json *inventory_collect(const Runner *runner);
