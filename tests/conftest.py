@@ -1,0 +1,80 @@
+import os
+
+import pytest
+
+from lab import support
+from lab.control_plane import ControlPlane
+from lab.file_server import FileServer
+from lab.fleet import Fleet
+from lab.host import Host
+from lab.network import ADDRESS, make_bridge
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_machine():
+    support.isolate()
+    make_bridge()
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy") or name.startswith("KUBE"):
+            del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report(tmp_path_factory, monkeypatch):
+    """A daemon's or a worker's report would otherwise go unseen."""
+    directory = tmp_path_factory.mktemp("sanitizers")
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+        monkeypatch.setenv(name, f"log_path={directory}/report")
+    monkeypatch.setenv("G_DEBUG", "fatal-criticals")
+    monkeypatch.setenv("G_SLICE", "always-malloc")
+    yield
+    reports = [text for report in directory.iterdir() if "SUMMARY" in (text := report.read_text())
+               or "runtime error" in text]
+    assert not reports, reports[0]
+
+
+@pytest.fixture
+def make_host(tmp_path):
+    hosts = []
+
+    def make(**traits):
+        hosts.append(Host(tmp_path / f"host{len(hosts)}", **traits))
+        return hosts[-1]
+    yield make
+    for each in hosts:
+        each.stop()
+
+
+@pytest.fixture
+def host(make_host):
+    return make_host()
+
+
+@pytest.fixture
+def files(tmp_path):
+    server = FileServer(tmp_path / "served")
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def control_plane(private_machine, tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("control-plane"), ADDRESS, durable=False) as plane:
+        yield plane
+
+
+@pytest.fixture
+def bare_fleet(control_plane, tmp_path, no_sanitizer_report):
+    """A cluster with no coordinator yet."""
+    control_plane.clear()
+    with Fleet(control_plane, tmp_path) as fleet:
+        yield fleet
+        daemons = fleet.coordinators + [each.agent for each in fleet.hosts.values() if each.agent]
+    for daemon in daemons:
+        assert daemon.child.returncode in (0, -9), daemon.output()
+
+
+@pytest.fixture
+def fleet(bare_fleet):
+    bare_fleet.start_coordinator()
+    return bare_fleet

@@ -1,0 +1,190 @@
+"""An update is cut short at every system call that changes anything. The tree must end wholly old or wholly new."""
+import collections
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+import struct
+import subprocess
+
+import pytest
+
+from lab.host import Host, snapshot
+from lab.objects import file, machine_config, quiet_policy
+from lab.support import TOP, run
+
+# The sanitizers' own system calls would be counted too, and the leak checker cannot run under strace.
+PROGRAMS = TOP / "build/release"
+CALLS = ("openat,write,sendfile,fsync,mkdirat,renameat,renameat2,unlinkat,linkat,symlinkat,fchownat,fchown,fchmodat,"
+         "fchmod,setxattr,utimensat")
+SHUTDOWN_WITHOUT_FLUSH = 0x8004587d, struct.pack("I", 2)
+
+OLD = machine_config(files={"/etc/changed": "1", "/etc/gone/file": "1", "/etc/motd": "1", "/etc/was-file": "1",
+                            "/etc/was-directory/file": "1"})
+NEW = machine_config(
+    files=[file("/etc/changed", "2", mode=0o600), file("/etc/os-release", "2"), file("/etc/was-file/now/below", "2"),
+           file("/etc/was-directory", "2")],
+    directories=[{"path": "/var", "mode": 0o751}], users=[{"name": "root", "passwordHash": "$6$x"}],
+    units=[{"name": "a.service", "mask": True}])
+
+
+class Trial:
+    """A host with OLD applied, that can be put back to that state."""
+
+    def __init__(self, directory, root=None, options=()):
+        self.host = Host(directory, root=root)
+        self.host.apply(OLD)
+        self.old = snapshot(self.host.root)
+        self.template = directory / "template"
+        run("cp", "-a", self.host.root, self.template)
+        health = {"timeout": "0", "commands": [["check"]]} if options else {}
+        self.apply = [PROGRAMS / "refitctl", "apply", f"--root={self.host.root}", *options,
+                      self.host.save(NEW, quiet_policy(health=health))]
+        self.recover = [PROGRAMS / "refit-agent", "--recover", f"--root={self.host.root}"]
+        self.resume = [PROGRAMS / "refit-agent", "--resume", f"--root={self.host.root}", *options]
+        self.points = self.calls_of(self.apply)
+        self.new = snapshot(self.host.root)
+
+    def reset(self, template=None):
+        shutil.rmtree(self.host.root)
+        run("cp", "-a", template or self.template, self.host.root)
+
+    def calls_of(self, command):
+        trace = self.host.directory / "trace"
+        subprocess.run(["strace", "-o", trace, "-e", f"trace={CALLS}", *command], capture_output=True)
+        counts, points = collections.Counter(), []
+        for line in trace.read_text().splitlines():
+            if match := re.match(r"(\w+)\(", line):
+                counts[match[1]] += 1
+                changes = "O_CREAT" in line if match[1] == "openat" else not re.match(r"write\([12],", line)
+                points += [(match[1], counts[match[1]])] * changes
+        return points
+
+    def disturb(self, command, point, effect="signal=KILL", lasting=False):
+        call, number = point
+        return subprocess.run(["strace", "-o", os.devnull, "-e", f"trace={call}", "-e",
+                               f"inject={call}:{effect}:when={number}{'+' * lasting}", *command],
+                              capture_output=True, text=True)
+
+    def outcome(self, point):
+        run(*self.recover)
+        run(*self.resume)
+        tree = snapshot(self.host.root)
+        assert tree in (self.old, self.new), (point, set(tree) ^ set(self.old))
+        committed = len(self.host.journal()["history"]) == 2 and "error" not in self.host.journal()["history"][-1]
+        assert committed == (tree == self.new != self.old), point
+        return "new" if committed else "old"
+
+
+def test_a_kill_at_any_call(tmp_path):
+    trial = Trial(tmp_path)
+    outcomes = collections.Counter()
+    for point in trial.points:
+        trial.reset()
+        trial.disturb(trial.apply, point)
+        outcomes[trial.outcome(point)] += 1
+        run(*trial.apply)
+        assert snapshot(trial.host.root) == trial.new, point
+    assert outcomes["old"] > 50 and outcomes["new"] > 5
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 1.0])
+def test_a_second_kill_at_any_call_of_the_recovery(tmp_path, share):
+    trial = Trial(tmp_path)
+    renames = [point for point in trial.points if point[0] == "renameat"]
+    trial.reset()
+    trial.disturb(trial.apply, renames[int(share * (len(renames) - 1))])
+    assert snapshot(trial.host.root) != trial.old
+    crashed = tmp_path / "crashed"
+    run("cp", "-a", trial.host.root, crashed)
+    points = trial.calls_of(trial.recover)
+    assert len(points) > 20
+    for point in points:
+        trial.reset(crashed)
+        trial.disturb(trial.recover, point)
+        assert trial.outcome(point) == "old"
+
+
+def test_a_kill_at_any_call_of_a_rollback_for_ill_health(tmp_path):
+    trial = Trial(tmp_path, options=['--tool=check=grep -q 1 "$REFIT_ROOT/etc/changed"'])
+    assert trial.new == trial.old
+    first_switch = next(index for index, point in enumerate(trial.points) if point[0] == "renameat")
+    for point in trial.points[first_switch:]:
+        trial.reset()
+        trial.disturb(trial.apply, point)
+        assert trial.outcome(point) == "old"
+
+
+@pytest.mark.parametrize("error, lasting", [("ENOSPC", True), ("EROFS", True), ("EIO", False)])
+def test_an_error_at_any_call(tmp_path, error, lasting):
+    trial = Trial(tmp_path)
+    for point in trial.points:
+        trial.reset()
+        # A lasting failure of open or write would also take the program's libraries and messages away.
+        result = trial.disturb(trial.apply, point, f"error={error}", lasting and point[0] not in ("openat", "write"))
+        assert result.returncode in (0, 1), (point, result.stderr)
+        assert result.returncode == 1 or snapshot(trial.host.root) == trial.new, point
+        assert trial.outcome(point) == "new" or result.returncode == 1, point
+
+
+@contextlib.contextmanager
+def ext4(directory):
+    image, mount = directory / "disk.img", directory / "disk"
+    mount.mkdir()
+    run("mkfs.ext4", "-q", image, "24M")
+    # Without this option ext4 would flush a renamed file's data by itself, and hide a missing fsync.
+    attach = ["mount", "-o", "loop,noauto_da_alloc", image, mount]
+    run(*attach)
+
+    def cut_power():
+        descriptor = os.open(mount, os.O_RDONLY)
+        fcntl.ioctl(descriptor, *SHUTDOWN_WITHOUT_FLUSH)
+        os.close(descriptor)
+        run("umount", mount)
+        run(*attach)
+    try:
+        yield mount, cut_power
+    finally:
+        run("umount", mount)
+
+
+def test_a_power_cut_at_any_call_and_again_during_recovery(tmp_path):
+    with ext4(tmp_path) as (mount, cut_power):
+        trial = Trial(tmp_path, mount / "root")
+        for number, point in enumerate(trial.points):
+            trial.reset()
+            run("sync", "-f", mount)
+            trial.disturb(trial.apply, point)
+            if number % 2:
+                # Another program's fsync commits the file system's journal, with whatever is in it so far.
+                run("dd", "if=/dev/zero", f"of={mount}/other", "count=1", "conv=fsync")
+            cut_power()
+            trial.disturb(trial.recover, ("renameat", 1 + number % 7))
+            cut_power()
+            trial.outcome(point)
+
+        trial.reset()
+        run("sync", "-f", mount)
+        run(*trial.apply)
+        cut_power()
+        assert trial.outcome("after success") == "new"
+
+
+def test_a_really_full_or_read_only_disk(tmp_path):
+    with ext4(tmp_path) as (mount, _):
+        trial = Trial(tmp_path, mount / "root")
+        trial.reset()
+        subprocess.run(["dd", "if=/dev/zero", f"of={mount}/filler", "bs=1k"], capture_output=True)
+        size, failures = (mount / "filler").stat().st_size, 0
+        while (result := subprocess.run(trial.apply, capture_output=True, text=True)).returncode:
+            assert "DiskFull" in result.stderr and snapshot(trial.host.root) == trial.old, result.stderr
+            failures += 1
+            os.truncate(mount / "filler", size - failures * 1024)
+        assert failures > 5 and snapshot(trial.host.root) == trial.new
+
+        (mount / "filler").unlink()
+        trial.reset()
+        run("mount", "-o", "remount,ro", mount)
+        assert "Read-only file system" in subprocess.run(trial.apply, capture_output=True, text=True).stderr
+        assert snapshot(trial.host.root) == trial.old

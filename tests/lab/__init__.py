@@ -1,0 +1,1 @@
+"""A cluster, hosts and cards on one machine, for the tests, the benchmarks and the demo."""

@@ -1,0 +1,146 @@
+"""A small client for the API server."""
+import http.client
+import json
+import socket
+import ssl
+import threading
+
+DPF = "provisioning.dpu.nvidia.com/v1alpha1"
+OPENSHIFT = "machineconfiguration.openshift.io/v1"
+RBAC = "rbac.authorization.k8s.io/v1"
+# Each kind's version, plural and default namespace.
+KINDS = {
+    "Node": ("v1", "nodes", None), "Pod": ("v1", "pods", "default"), "Event": ("v1", "events", "default"),
+    "Secret": ("v1", "secrets", "refit-system"), "ConfigMap": ("v1", "configmaps", "refit-system"),
+    "ServiceAccount": ("v1", "serviceaccounts", "refit-system"), "Namespace": ("v1", "namespaces", None),
+    "Lease": ("coordination.k8s.io/v1", "leases", "refit-system"), "RoleBinding": (RBAC, "rolebindings", "default"),
+    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", "default"),
+    "MachineConfig": (OPENSHIFT, "machineconfigs", None), "MachineConfigPool": (OPENSHIFT, "machineconfigpools", None),
+    "RolloutPolicy": ("refit.dev/v1alpha1", "rolloutpolicies", None),
+    **{kind: (DPF, kind.lower() + "s", "default")
+       for kind in ("DPUSet", "DPU", "DPUDevice", "BFB", "DPUFlavor", "DPUNodeMaintenance")},
+}
+EVERYWHERE = ""
+
+
+class ApiError(Exception):
+    def __init__(self, status, body):
+        super().__init__(f"HTTP {status}: {body}")
+        self.status = status
+
+
+def path_of(kind, name=None, namespace=None, subresource=None):
+    version, plural, usual = KINDS[kind]
+    namespace = usual if namespace is None else namespace
+    parts = ["/apis" if "/" in version else "/api", version, namespace and f"namespaces/{namespace}", plural, name,
+             subresource]
+    return "/".join(part for part in parts if part)
+
+
+class Api:
+    def __init__(self, address, port, authority, identity):
+        self.address, self.port = address, port
+        self.context = ssl.create_default_context(cafile=authority)
+        self.context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.context.load_cert_chain(*identity)
+        self.local = threading.local()
+
+    def connect(self):
+        return http.client.HTTPSConnection(self.address, self.port, context=self.context)
+
+    def request(self, method, path, body=None):
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        for reused in (hasattr(self.local, "connection"), False):
+            if not reused:
+                self.local.connection = self.connect()
+            try:
+                self.local.connection.request(method, path, body and json.dumps(body).encode(),
+                                              {"Content-Type": content_type})
+                response = self.local.connection.getresponse()
+                text = response.read()
+                break
+            except (OSError, http.client.HTTPException):
+                if not reused:
+                    raise
+        if response.status >= 300:
+            raise ApiError(response.status, text.decode())
+        return json.loads(text) if text.startswith(b"{") else text
+
+    def get(self, kind, name, namespace=None):
+        try:
+            return self.request("GET", path_of(kind, name, namespace))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def list(self, kind, namespace=EVERYWHERE):
+        return self.request("GET", path_of(kind, None, namespace))["items"]
+
+    def create(self, item):
+        return self.request("POST", path_of(item["kind"], None, item["metadata"].get("namespace")), item)
+
+    def apply(self, *items):
+        for item in items:
+            try:
+                self.create(item)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                self._replace(item)
+
+    def _replace(self, item):
+        path = path_of(item["kind"], item["metadata"]["name"], item["metadata"].get("namespace"))
+        present = self.request("GET", path)
+        gone = {key: None for key in present.get("spec", {}) if key != "configuration"}
+        self.request("PATCH", path, {**item, "spec": _overwriting(present.get("spec", {}), item["spec"], gone)}
+                     if "spec" in item else item)
+
+    def patch(self, kind, name, body, namespace=None, subresource=None):
+        return self.request("PATCH", path_of(kind, name, namespace, subresource), body)
+
+    def delete(self, kind, name, namespace=None):
+        self.request("DELETE", path_of(kind, name, namespace) + "?gracePeriodSeconds=0")
+
+    def watch(self, kind, callback):
+        return Watch(self, kind, callback)
+
+
+def _overwriting(present, wanted, gone=None):
+    """The merge patch that leaves exactly WANTED."""
+    if not isinstance(present, dict) or not isinstance(wanted, dict):
+        return wanted
+    gone = dict.fromkeys(present) if gone is None else gone
+    return {**gone, **{key: _overwriting(present.get(key), value) for key, value in wanted.items()}}
+
+
+class Watch:
+    """Calls CALLBACK(type, object), on a thread, for every object there is and every change from then on."""
+
+    def __init__(self, api, kind, callback):
+        path = path_of(kind, None, EVERYWHERE)
+        listing = api.request("GET", path)
+        for item in listing["items"]:
+            callback("ADDED", item)
+        self.connection = api.connect()
+        self.connection.request("GET", f"{path}?watch=1&resourceVersion={listing['metadata']['resourceVersion']}")
+        self.socket = self.connection.sock
+        self.thread = threading.Thread(target=self._follow, args=[callback], daemon=True)
+        self.thread.start()
+
+    def _follow(self, callback):
+        try:
+            for line in self.connection.getresponse():
+                event = json.loads(line)
+                if event["type"] != "ERROR":
+                    callback(event["type"], event["object"])
+        except (OSError, ValueError, http.client.HTTPException):
+            pass
+
+    def stop(self):
+        try:
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
+        except OSError:
+            pass
+        self.thread.join()
+        self.connection.close()

@@ -1,0 +1,113 @@
+"""A host with systemd as PID 1, under systemd-nspawn. It really reboots."""
+import json
+import os
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+from . import objects, system
+from .bluefield.simulator import Simulator
+from .network import BRIDGE, new_port
+from .support import Process, run, wait_for
+
+REBOOT_STATUS = 133
+BOOT_SCRIPT = """mount -t tmpfs tmpfs /run/systemd && mount -t cgroup2 cgroup2 /sys/fs/cgroup &&
+mkdir -p /sys/fs/cgroup/$0 && echo $$ >/sys/fs/cgroup/$0/cgroup.procs && exec "$@\""""
+CLEAN_SCRIPT = "mount -t cgroup2 cgroup2 /sys/fs/cgroup && find /sys/fs/cgroup/$0 -depth -type d -delete"
+
+
+class Container:
+    agent = None
+
+    def __init__(self, fleet, name, cards=(), with_agent=True):
+        self.name, self.directory = name, fleet.directory / name
+        self.root = system.mount_root("container", self.directory)
+        system.install(self.root, name, with_agent and fleet.plane.node_kubeconfig(name))
+        hardware = self.directory / "hardware"
+        hardware.mkdir()
+        self.simulator = cards and Simulator(self.directory / "cards", hardware, name, cards)
+        self.cards = self.simulator.cards if cards else []
+        binds = [f"--bind={hardware}/dev/rshim{index}:/dev/rshim{index}" for index in range(len(cards))]
+        binds += [f"--bind={hardware}/sys/bus/pci:/sys/bus/pci"] if cards else ["--tmpfs=/sys/bus/pci"]
+
+        self.port, self.address = new_port()
+        self._connect()
+        self.group = f"refit-lab-{os.getpid()}-{self.port}"
+        Path("/run/systemd").mkdir(exist_ok=True)
+        self.boots, self.stopping, self.lock = 1, False, threading.Lock()
+        self.process = Process(
+            ["unshare", "--mount", "sh", "-c", BOOT_SCRIPT, self.group, "systemd-nspawn", "--boot", "-D", self.root,
+             "-M", self.group, "--register=no", "--keep-unit", f"--network-namespace-path=/run/netns/{self.port}",
+             "--capability=CAP_NET_ADMIN", "--resolv-conf=off", "--link-journal=no", "--timezone=off",
+             "--console=passive", f"--hostname={name}", *binds],
+            self.directory / "nspawn.log", {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"})
+        self.supervisor = threading.Thread(target=self._supervise)
+        self.supervisor.start()
+        fleet.hosts[name] = self
+        if with_agent:
+            fleet.api.create(objects.node(name))
+
+    def _connect(self):
+        run("ip", "netns", "add", self.port)
+        run("ip", "link", "add", self.port, "type", "veth", "peer", "eth0", "netns", self.port)
+        run("ip", "link", "set", self.port, "master", BRIDGE, "up")
+        run("ip", "-n", self.port, "address", "add", f"{self.address}/24", "dev", "eth0")
+        run("ip", "-n", self.port, "link", "set", "eth0", "up")
+
+    def _supervise(self):
+        while True:
+            status = self.process.child.wait()
+            with self.lock:
+                run("unshare", "--mount", "sh", "-c", CLEAN_SCRIPT + " || true", self.group)
+                if self.stopping or status not in (REBOOT_STATUS, 1):
+                    return
+                self.boots += 1
+                run("ip", "-n", self.port, "link", "set", "eth0", "up")
+                self.process.start()
+
+    def _init(self):
+        try:
+            return next((pid for pid in self.process.children() if Path(f"/proc/{pid}/comm").read_text() == "systemd\n"),
+                        None)
+        except OSError:
+            return None
+
+    def shell(self, script, check=True):
+        result = subprocess.run(["nsenter", "-a", "-t", str(wait_for(self._init, "PID 1")), "env", "-i",
+                                 "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "sh", "-c", script],
+                                capture_output=True, text=True)
+        assert not check or result.returncode == 0, result.stdout + result.stderr
+        return result.stdout.strip()
+
+    def await_boot(self, number=1):
+        wait_for(lambda: self.boots >= number and self.shell("systemctl is-system-running", False) in
+                 ("running", "degraded"), f"boot {number}", interval=0.1)
+
+    def cut_power(self):
+        os.kill(self._init(), signal.SIGKILL)
+
+    def read(self, path):
+        place = self.root / path.lstrip("/")
+        return place.read_text() if place.exists() else None
+
+    def journal(self):
+        return json.loads(self.read("/var/lib/refit/journal.json") or "{}")
+
+    def log_entries(self):
+        return [json.loads(line) for line in self.shell("journalctl -t refit-agent -o json").splitlines()]
+
+    def stop(self):
+        with self.lock:
+            self.stopping = True
+        while self.supervisor.is_alive():
+            if pid := self._init():
+                os.kill(pid, signal.SIGKILL)
+            self.supervisor.join(0.1)
+        log = run("chroot", self.root, "sh", "-c", "journalctl -q -D /var/log/journal 2>&1 || true")
+        (self.directory / "journal.log").write_text(log)
+        if self.simulator:
+            self.simulator.stop()
+        run("ip", "netns", "delete", self.port)
+        run("umount", "--lazy", self.root)
+        assert "Sanitizer" not in log and "runtime error" not in log, log

@@ -1,0 +1,150 @@
+"""etcd, kube-apiserver and kube-controller-manager, with TLS, RBAC and NodeRestriction, and Refit's chart applied."""
+import base64
+import json
+import signal
+
+from .api import EVERYWHERE, KINDS, Api, ApiError, path_of
+from .pki import Authority
+from .support import TOOLS, TOP, Process, free_port, run, wait_for
+
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Request", "resources": [{"resources": ["pods/eviction"]}], "userGroups": ["system:serviceaccounts:refit-system"]},
+              {"level": "Metadata", "userGroups": ["system:nodes", "system:serviceaccounts:refit-system"]},
+              {"level": "None"}],
+}
+REFIT_KINDS = ["MachineConfigPool", "MachineConfig", "RolloutPolicy", "DPUSet", "DPU", "DPUDevice", "BFB", "DPUFlavor",
+               "DPUNodeMaintenance"]
+
+
+class ControlPlane:
+    def __init__(self, directory, address="127.0.0.1", durable=True):
+        self.directory, self.address, self.durable = directory, address, durable
+        self.processes = []
+
+    def __enter__(self):
+        try:
+            self._start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        for process in reversed(self.processes):
+            process.stop(signal.SIGKILL)
+
+    def _spawn(self, name, *command):
+        self.processes.append(Process(command, self.directory / f"{name}.log"))
+        return self.processes[-1]
+
+    def _start(self):
+        self.authority = Authority(self.directory / "pki")
+        self.port = free_port()
+        self.audit_log = self.directory / "audit.log"
+        (self.directory / "audit.json").write_text(json.dumps(AUDIT_POLICY))
+        self.signing_key = self.authority.issue("service-accounts")
+        self.server = self._start_server(self._start_etcd())
+
+        admin = self.authority.issue("admin", "system:masters")
+        self.api = Api(self.address, self.port, self.authority.certificate, admin)
+        self.kubeconfig = self.write_kubeconfig("admin", self.certificate_user(admin))
+        self.await_ready()
+        self._spawn("controller-manager", TOOLS / "bin/kube-controller-manager", f"--kubeconfig={self.kubeconfig}",
+                    "--secure-port=0", "--leader-elect=false", "--controllers=disruption,serviceaccount")
+        self.kubectl("apply", "-f", TOP / "deploy/chart/crds", "-f", TOP / "deploy/chart/templates")
+        for kind in REFIT_KINDS:
+            wait_for(lambda: self._answers(path_of(kind, None, EVERYWHERE)), f"the {kind} CRD")
+        wait_for(lambda: self.api.get("ServiceAccount", "default", "default"), "the controller manager")
+
+        token = self.api.request("POST", path_of("ServiceAccount", "refit-coordinator", None, "token"),
+                                 {"spec": {"expirationSeconds": 7 * 86400}})
+        self.coordinator_token = token["status"]["token"]
+        self.coordinator_kubeconfig = self.write_kubeconfig("coordinator", {"token": self.coordinator_token})
+
+    def _start_etcd(self):
+        clients, peers = (f"https://127.0.0.1:{free_port()}" for _ in range(2))
+        own = Authority(self.directory / "etcd-pki")
+        certificate, key = own.issue("etcd")
+        secured = [f"--{side}{option}" for side in ("", "peer-") for option in (
+            f"cert-file={certificate}", f"key-file={key}", f"trusted-ca-file={own.certificate}", "client-cert-auth")]
+        self._spawn("etcd", "etcd", f"--data-dir={self.directory}/etcd", f"--listen-client-urls={clients}",
+                    f"--advertise-client-urls={clients}", f"--listen-peer-urls={peers}", *secured,
+                    f"--initial-advertise-peer-urls={peers}", f"--initial-cluster=default={peers}",
+                    *([] if self.durable else ["--unsafe-no-fsync"]))
+        return [f"--etcd-servers={clients}", f"--etcd-cafile={own.certificate}", f"--etcd-certfile={certificate}",
+                f"--etcd-keyfile={key}"]
+
+    def _start_server(self, etcd):
+        certificate, key = self.authority.issue("apiserver", address=self.address)
+        return self._spawn(
+            "apiserver", TOOLS / "bin/kube-apiserver", *etcd, f"--bind-address={self.address}",
+            f"--advertise-address={self.address}", f"--secure-port={self.port}", "--endpoint-reconciler-type=none",
+            f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}",
+            f"--client-ca-file={self.authority.certificate}", "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=TaintNodesByCondition",
+            f"--service-account-key-file={self.signing_key[0]}",
+            f"--service-account-signing-key-file={self.signing_key[1]}",
+            "--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/24",
+            f"--audit-policy-file={self.directory}/audit.json", f"--audit-log-path={self.audit_log}",
+            # Debian 12's etcd has no streaming lists.
+            "--feature-gates=WatchList=false")
+
+    def _answers(self, path):
+        try:
+            return self.api.request("GET", path)
+        except (ApiError, OSError):
+            return False
+
+    def await_ready(self):
+        wait_for(lambda: self._answers("/readyz"), "the API server", timeout=120, interval=0.1)
+
+    @staticmethod
+    def certificate_user(identity):
+        return {"client-certificate-data": _encoded(identity[0]), "client-key-data": _encoded(identity[1])}
+
+    def write_kubeconfig(self, name, user, **cluster):
+        path = self.directory / f"{name}.kubeconfig"
+        cluster = {"server": f"https://{self.address}:{self.port}",
+                   "certificate-authority-data": _encoded(self.authority.certificate), **cluster}
+        path.write_text(json.dumps({
+            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": cluster}], "users": [{"name": "lab", "user": user}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}]}))
+        return path
+
+    def node_identity(self, name):
+        return self.authority.issue(f"system:node:{name}", "system:nodes")
+
+    def node_kubeconfig(self, name, **cluster):
+        return self.write_kubeconfig(f"node-{name}", self.certificate_user(self.node_identity(name)), **cluster)
+
+    def kubectl(self, *arguments, **options):
+        return run(TOOLS / "bin/kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.directory}/cache",
+                   *arguments, **options)
+
+    def audit_mark(self):
+        return self.audit_log.stat().st_size if self.audit_log.exists() else 0
+
+    def requests_since(self, mark, user=""):
+        """The finished requests of Refit's programs, watches aside."""
+        with self.audit_log.open() as log:
+            log.seek(mark)
+            events = [json.loads(line) for line in log if line.endswith("\n")]
+        return [event for event in events if event["verb"] != "watch" and user in event["user"]["username"]]
+
+    def clear(self):
+        """Deletes all that a test may have made."""
+        places = [(kind, KINDS[kind][2]) for kind in REFIT_KINDS + ["Node", "PodDisruptionBudget", "Pod", "Event"]]
+        places += [(kind, "refit-system") for kind in ("Lease", "ConfigMap", "Secret", "DPUDevice")]
+        places += [("Secret", "refit-targets"), ("ConfigMap", "default"), ("RoleBinding", "default")]
+        places += [(kind, "refit-system") for kind in ("DPUSet", "DPU", "BFB", "DPUFlavor")]
+        for item in self.api.list("DPUSet") + self.api.list("DPU"):
+            self.api.patch(item["kind"], item["metadata"]["name"], {"metadata": {"finalizers": None}},
+                           item["metadata"]["namespace"])
+        for kind, namespace in places:
+            self.api.request("DELETE", path_of(kind, None, namespace) + "?gracePeriodSeconds=0")
+
+
+def _encoded(path):
+    return base64.b64encode(path.read_bytes()).decode()

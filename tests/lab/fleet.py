@@ -1,0 +1,217 @@
+"""A control plane with coordinators and hosts, and a record of all that happens to its Nodes."""
+import json
+import subprocess
+import time
+
+from . import objects
+from .api import Api, ApiError
+from .file_server import FileServer
+from .host import Host
+from .objects import UPSTREAM
+from .support import BUILD, Process, wait_for
+
+
+class NodeView:
+    """Annotations by their short names, such as node.state or node.blockedBy; "" if absent."""
+
+    def __init__(self, item):
+        self.item, self.seen = item, time.time()
+        self.name, self.labels = item["metadata"]["name"], item["metadata"].get("labels", {})
+        self.unschedulable = item["spec"].get("unschedulable", False)
+        self.taints = [taint["key"] for taint in item["spec"].get("taints", [])]
+        self.annotations = item["metadata"].get("annotations", {})
+
+    def __getattr__(self, name):
+        return self.annotations.get(UPSTREAM + name) or self.annotations.get("refit.dev/" + name, "")
+
+    def json(self, name):
+        return json.loads(getattr(self, name) or "{}")
+
+
+class Fleet:
+    def __init__(self, control_plane, directory):
+        self.plane, self.api, self.directory = control_plane, control_plane.api, directory
+        self.hosts, self.coordinators, self.closers = {}, [], []
+        self.nodes, self.history = {}, []
+        self.files = FileServer(directory / "files", control_plane.address)
+        self.watch = self.api.watch("Node", self._record)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for close in [*self.closers, *(each.stop for each in [*self.coordinators, *self.hosts.values()])]:
+            close()
+        self.watch.stop()
+        self.files.stop()
+
+    def _record(self, kind, item):
+        view = NodeView(item)
+        self.history.append(view)
+        if kind == "DELETED":
+            self.nodes.pop(view.name, None)
+        else:
+            self.nodes[view.name] = view
+
+    def rewatch(self):
+        self.watch.stop()
+        self.watch = self.api.watch("Node", self._record)
+
+    def start_coordinator(self, *options, settle="100ms"):
+        log = self.directory / f"coordinator-{len(self.coordinators)}.log"
+        self.coordinators.append(Process([BUILD / "refit-coordinator", f"--settle={settle}", *options,
+                                          f"--kubeconfig={self.plane.coordinator_kubeconfig}"], log))
+        return self.coordinators[-1]
+
+    def add_host(self, name, *options, cards=(), labels=None, tools=False, prepare=None, adopt=True, **spec):
+        host = self.hosts[name] = Host(self.directory / name, name, cards)
+        if prepare:
+            prepare(host)
+        self.api.create(objects.node(name, labels, **spec))
+        host.start_agent(self.plane.node_kubeconfig(name), *options, *(host.vendor_tools() if tools else []))
+        if adopt:
+            self.await_node(name, lambda node: node.state == "Done")
+        return host
+
+    def add_hosts(self, count, *options, **traits):
+        hosts = [self.add_host(f"host-{number}", *options, adopt=False, **traits) for number in range(1, count + 1)]
+        for host in hosts:
+            self.await_node(host.name, lambda node: node.state == "Done")
+        return hosts
+
+    def add_pod(self, *arguments, **fields):
+        name = self.api.create(objects.pod(*arguments, **fields))["metadata"]["name"]
+        self.api.patch("Pod", name, {"status": {"phase": "Running", **objects.ready()}}, subresource="status")
+
+    def pods(self):
+        return {item["metadata"]["name"] for item in self.api.list("Pod")}
+
+    def annotate(self, name, **notes):
+        upstream = {"desiredConfig", "currentConfig", "state", "reason", "desiredDrain", "lastAppliedDrain"}
+        self.api.patch("Node", name, {"metadata": {"annotations": {
+            (UPSTREAM if key in upstream else "refit.dev/") + key: value for key, value in notes.items()}}})
+
+    def cordon(self, name, cordoned=True):
+        self.api.patch("Node", name, {"spec": {"unschedulable": cordoned}})
+
+    def set_ready(self, name, ready):
+        self.api.patch("Node", name, {"status": objects.ready(ready)}, subresource="status")
+
+    def ctl(self, *arguments, status=0):
+        result = subprocess.run([BUILD / "refitctl", f"--kubeconfig={self.plane.kubeconfig}", *map(str, arguments)],
+                                capture_output=True, text=True)
+        assert result.returncode == status, result.stdout + result.stderr
+        return result.stdout if status == 0 else result.stderr
+
+    def await_node(self, name, condition, timeout=60):
+        try:
+            return wait_for(lambda: (node := self.nodes.get(name)) and condition(node) and node, name, timeout, 0.005)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {name in self.nodes and self.nodes[name].annotations}") from None
+
+    def condition(self, kind, name, type_):
+        item = self.api.get(kind, name) or {}
+        status = item.get("status", {})
+        current = status.get("observedGeneration", item and item["metadata"]["generation"]) == \
+            (item and item["metadata"]["generation"])
+        return next((each for each in status.get("conditions", []) if each["type"] == type_ and current), {})
+
+    def await_condition(self, kind, name, type_, status="True", containing=""):
+        def holds():
+            found = self.condition(kind, name, type_)
+            return found.get("status") == status and containing in f"{found['reason']}: {found['message']}" and found
+        try:
+            return wait_for(holds, f"{type_}={status} on {kind} {name}")
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {(self.api.get(kind, name) or {}).get('status')}") from None
+
+    def target(self, pool="worker"):
+        return (self.api.get("MachineConfigPool", pool) or {}).get("spec", {}).get("configuration", {}).get("name")
+
+    def render(self, *manifests, pool="worker"):
+        """Applies manifests that change the pool's target, and returns the new one."""
+        before = self.target(pool)
+        self.api.apply(*manifests)
+        return wait_for(lambda: (now := self.target(pool)) != before and now, "a new target")
+
+    def await_target(self, target, names=None, timeout=60):
+        for name in names or list(self.nodes):
+            self.await_node(name, lambda node: node.state == "Done" and node.currentConfig == target
+                            and node.desiredConfig == target and not node.slot, timeout)
+
+    def roll(self, *manifests, pool="worker"):
+        target = self.render(*manifests, pool=pool)
+        self.await_target(target)
+        return target
+
+    def await_quiet(self):
+        """Returns once the coordinator has acted on all that came before, so that a test can say what did not happen."""
+        name = f"probe-{time.monotonic_ns()}"
+        self.api.create(objects.policy(name, nodeSelector={"matchLabels": {"probe": "none"}}))
+        self.await_condition("RolloutPolicy", name, "Valid")
+        self.api.delete("RolloutPolicy", name)
+
+    def states(self):
+        """The whole fleet after each event."""
+        state = {}
+        for view in list(self.history):
+            state[view.name] = view
+            yield state
+
+    def most_out(self, group=lambda node: True):
+        return max(sum(bool(node.slot or node.unschedulable) for node in state.values() if group(node))
+                   for state in self.states())
+
+    def changes(self, name, field):
+        """The successive values of an attribute of a node."""
+        values = [getattr(view, field) for view in list(self.history) if view.name == name]
+        return [value for index, value in enumerate(values) if index == 0 or value != values[index - 1]]
+
+    def drains(self, name):
+        return sum(self.changes(name, "unschedulable"))
+
+    def order(self):
+        """The nodes, in the order in which they got their first slots."""
+        return list(dict.fromkeys(view.name for view in list(self.history) if view.slot))
+
+
+class InstantAgents:
+    """Agents that write only upstream's annotations, ask for a drain every time, and take no time to apply."""
+
+    def __init__(self, fleet, names, labels=lambda name: None):
+        self.fleet, self.stalled, self.apis = fleet, set(), {}
+        plane = fleet.plane
+        for name in names:
+            self.apis[name] = Api(plane.address, plane.port, plane.authority.certificate, plane.node_identity(name))
+            node = objects.node(name, labels(name))
+            node["metadata"]["annotations"] = {UPSTREAM + "currentConfig": "old", UPSTREAM + "desiredConfig": "old",
+                                               UPSTREAM + "state": "Done"}
+            fleet.api.create(node)
+            fleet.await_node(name, bool)
+        self.watch = fleet.api.watch("Node", lambda kind, item: kind == "DELETED" or self._step(NodeView(item)))
+        fleet.closers.append(self.watch.stop)
+
+    def release(self, *names):
+        for name in names or list(self.stalled):
+            self.stalled.discard(name)
+            self._step(NodeView(self.fleet.api.get("Node", name)))
+
+    def _step(self, node):
+        target, request = node.desiredConfig, node.desiredDrain
+        if node.name not in self.apis or request != node.lastAppliedDrain or \
+                (node.state == "Done" and node.currentConfig == target):
+            return
+        if request == f"drain-{target}":
+            notes = {} if node.name in self.stalled else {"desiredDrain": f"uncordon-{target}"}
+        elif request == f"uncordon-{target}":
+            notes = {"state": "Done", "currentConfig": target}
+        else:
+            notes = {"state": "Working", "desiredDrain": f"drain-{target}"}
+        try:
+            if notes:
+                self.apis[node.name].patch("Node", node.name, {"metadata": {
+                    "resourceVersion": node.item["metadata"]["resourceVersion"],
+                    "annotations": {UPSTREAM + key: value for key, value in notes.items()}}})
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise

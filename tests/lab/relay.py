@@ -1,0 +1,97 @@
+"""Stand between a client and the API server, to misbehave in ways that the real one cannot be asked to."""
+import http.server
+import json
+import selectors
+import socket
+import ssl
+import threading
+import time
+import urllib.parse
+
+
+class Relay:
+    """Forwards TCP. A connection that is frozen stays open and passes nothing, as behind a hung load balancer."""
+
+    def __init__(self, address, port):
+        self.upstream = address, port
+        self.listener = socket.create_server((address, 0))
+        self.port = self.listener.getsockname()[1]
+        self.url = f"https://{address}:{self.port}"
+        self.refusing, self.connections, self.frozen = False, [], set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        try:
+            while True:
+                client, _ = self.listener.accept()
+                if self.refusing:
+                    client.close()
+                    continue
+                self.connections.append(client)
+                threading.Thread(target=self._pump, args=[client], daemon=True).start()
+        except OSError:
+            pass
+
+    def _pump(self, client):
+        with client, socket.create_connection(self.upstream) as server, selectors.DefaultSelector() as selector:
+            selector.register(client, selectors.EVENT_READ, server)
+            selector.register(server, selectors.EVENT_READ, client)
+            try:
+                while True:
+                    for key, _ in selector.select():
+                        if not (data := key.fileobj.recv(1 << 16)):
+                            return
+                        if client not in self.frozen:
+                            key.data.sendall(data)
+            except OSError:
+                pass
+
+    def freeze(self):
+        self.frozen.update(self.connections)
+
+    def cut(self):
+        self.refusing = True
+        for connection in self.connections:
+            try:
+                connection.shutdown(socket.SHUT_RDWR)
+            except OSError:
+                pass
+
+    def stop(self):
+        self.cut()
+        self.listener.close()
+
+
+class ScriptedServer(http.server.ThreadingHTTPServer):
+    """Answers each GET with the next of ANSWERS: a status, headers, and the objects that make up the body."""
+    daemon_threads = True
+
+    def __init__(self, identity, answers):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*identity)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.url = f"https://127.0.0.1:{self.server_address[1]}"
+        self.answers, self.queries, self.times = list(answers), [], []
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.times.append(time.monotonic())
+        self.server.queries.append(dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query)))
+        status, headers, objects = self.server.answers.pop(0) if self.server.answers else (503, {}, [])
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        body = "".join(json.dumps(item) + "\n" for item in objects).encode()
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,85 @@
+"""Paths, processes and waiting."""
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+TOOLS = TOP / "build/tools"
+BUILD = Path(os.environ.get("REFIT_BUILD", TOP / "build/release")).resolve()
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def wait_for(condition, what=None, timeout=60, interval=0.02):
+    """Returns the first true value of CONDITION."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what or condition}")
+        time.sleep(interval)
+    return value
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return probe.getsockname()[1]
+
+
+def run(*command, **options):
+    """Returns the output of a command that must succeed."""
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    if result.returncode:
+        raise RuntimeError(f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def isolate():
+    """Moves this process to network and mount namespaces of its own, so that nothing it sets up outlasts it."""
+    if LIBC.unshare(0x40000000 | 0x00020000):
+        raise OSError(ctypes.get_errno(), "cannot make namespaces; run as root")
+    run("mount", "--make-rprivate", "/")
+    run("ip", "link", "set", "lo", "up")
+
+
+class Process:
+    """A background program that logs to a file. A Ctrl-C does not reach it; its owner stops it."""
+
+    def __init__(self, command, log, environment=None):
+        self.command = [str(word) for word in command]
+        self.log = Path(log)
+        self.environment = {**os.environ, "PYTHONPATH": str(TOP / "tests"), **(environment or {})}
+        self.start()
+
+    def start(self):
+        with self.log.open("ab") as output:
+            self.child = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                                          env=self.environment, start_new_session=True)
+
+    def stop(self, how=signal.SIGTERM):
+        if self.child.poll() is None:
+            self.child.send_signal(how)
+            self.child.send_signal(signal.SIGCONT)
+        try:
+            return self.child.wait(30)
+        except subprocess.TimeoutExpired:
+            self.child.kill()
+            raise
+
+    def restart(self, how=signal.SIGTERM):
+        self.stop(how)
+        self.start()
+
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def children(self):
+        listing = Path(f"/proc/{self.child.pid}/task/{self.child.pid}/children")
+        return [int(pid) for pid in listing.read_text().split()] if self.child.poll() is None else []
+
+    def resident_mib(self, field="VmRSS"):
+        lines = Path(f"/proc/{self.child.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
