@@ -108,10 +108,14 @@ static bool check_link(Tree *tree, const char *path, GError **error)
     g_autofree char *above = g_strdup(path);
     for (char *end = above + strlen(above); end != above; end = strrchr(above, '/')) {
         *end = '\0';
-        g_auto(Entry) entry = {0};
-        if (!tree_read_baseline(tree, above, false, &entry, error))
+        /* The live owner counts too: a home directory that Refit made is absent from the baseline. */
+        g_auto(Entry) baseline = {0};
+        g_auto(Entry) live = {0};
+        auto_fd handle = -1;
+        if (!tree_read_baseline(tree, above, false, &baseline, error) || !tree_open_live(tree, above, &handle, error) ||
+            !entry_read(handle, &live, above, error))
             return false;
-        if (!is_trusted(&entry))
+        if (!is_trusted(&baseline) || !is_trusted(&live))
             return fail(error, ERROR_UNSAFE_PATH,
                         "%s is a symbolic link that a user other than root can redirect; name its target instead",
                         path);

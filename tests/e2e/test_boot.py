@@ -120,7 +120,7 @@ def test_an_os_image_is_booted_and_a_bad_one_is_left_again(host, tool):
 def test_rpm_ostree_downloads_first_and_takes_kernel_arguments(host):
     host.apply(*image_based(host, "rpm-ostree"), machine_config(osImageURL="example.com/os:2", kernelArguments=["a", "a"]))
     assert host.read("/proc/cmdline") == "root=/dev/vda a a" and host.reboots() == 1
-    assert [call[2] for call in system(host)["calls"] if call[1] == "rebase"] == ["--download-only", "--cache-only"]
+    assert [call[2] for call in system(host)["calls"] if "rebase" in call] == ["--download-only", "--cache-only"]
 
 
 def test_dnf_installs_from_its_cache_and_removes_only_what_it_installed(host):

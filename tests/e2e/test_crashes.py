@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from lab.host import Host, snapshot
-from lab.objects import file, machine_config, quiet_policy
+from lab.objects import file, machine_config, policy, rule
 from lab.support import TOP, run
 
 # The sanitizers' own system calls would be counted too, and the leak checker cannot run under strace.
@@ -39,8 +39,9 @@ class Trial:
         self.template = directory / "template"
         run("cp", "-a", self.host.root, self.template)
         health = {"timeout": "0", "commands": [["check"]]} if options else {}
+        disruption = {"files": [rule("/", "None")], "units": [rule("a.service", "None")]}
         self.apply = [PROGRAMS / "refitctl", "apply", f"--root={self.host.root}", *options,
-                      self.host.save(NEW, quiet_policy(health=health))]
+                      self.host.save(NEW, policy(disruption=disruption, health=health))]
         self.recover = [PROGRAMS / "refit-agent", "--recover", f"--root={self.host.root}"]
         self.resume = [PROGRAMS / "refit-agent", "--resume", f"--root={self.host.root}", *options]
         self.points = self.calls_of(self.apply)

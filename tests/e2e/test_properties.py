@@ -79,6 +79,9 @@ def test_any_sequence_of_configs_and_then_none_restores_the_tree_and_applying_tw
 def test_ignition_gives_the_same_tree(make_host, tmp_path, seed):
     rng = random.Random(seed)
     ours, theirs = make_host(), make_host()
+    for host in ours, theirs:
+        (host.root / "etc/selinux").mkdir()
+        (host.root / "etc/selinux/config").write_text("SELINUXTYPE=targeted\n")
     owners = [{}, {"user": {"id": 1}}, {"user": {"name": "daemon"}, "group": {"name": "adm"}}]
     config = machine_config(
         version="3.3.0",
@@ -93,11 +96,13 @@ def test_ignition_gives_the_same_tree(make_host, tmp_path, seed):
     ours.apply(config)
 
     (tmp_path / "config.ign").write_text(json.dumps(config["spec"]["config"]))
+    # Debian's build always ends by running setfiles.
+    (tmp_path / "setfiles").symlink_to("/bin/true")
     result = subprocess.run(
         [IGNITION, "-platform=file", "-stage=files", f"-root={theirs.root}", f"-config-cache={tmp_path}/config.ign",
          f"-state-file={tmp_path}/state", f"-neednet={tmp_path}/neednet", "-log-to-stdout"],
-        capture_output=True, text=True, env={**os.environ, "IGNITION_SELINUX_RELABEL": "false"})
-    assert result.returncode == 0, result.stdout
+        capture_output=True, text=True, env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert result.returncode == 0, result.stdout[-500:]
     expected = snapshot(theirs.root)
     del expected["/etc/.ignition-result.json"]
     assert snapshot(ours.root) == expected
