@@ -90,9 +90,16 @@ SUFFIXES = .service .service.in
 	$(AM_V_GEN)$(MKDIR_P) systemd && $(SED) 's|@bindir[@]|$(bindir)|' $< >$@
 
 check_PROGRAMS = \
-	tests/unit/test_yaml
+	tests/unit/test_simulation tests/unit/test_yaml
 TESTS = $(check_PROGRAMS)
 AM_DEFAULT_SOURCE_EXT = .c
+tests_unit_test_simulation_SOURCES = \
+	tests/unit/simulation/coordinator.c tests/unit/simulation/host.c tests/unit/simulation/operator.c \
+	tests/unit/simulation/store.c tests/unit/simulation/store.h tests/unit/simulation/world.c \
+	tests/unit/simulation/world.h tests/unit/test_simulation.c
+tests_unit_test_simulation_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writer_patch,--wrap=lease_is_held,--wrap=events_send \
+	-Wl,--wrap=log_write,--wrap=drain_new,--wrap=drain_free,--wrap=drain_follows,--wrap=drain_is_finished \
+	-Wl,--wrap=drain_blocker
 
 EXTRA_DIST = LICENSE README.md CHANGELOG.md .ci .clang-format .clang-tidy setup.cfg deploy docs examples scripts \
 	$(systemdsystemunit_DATA:=.in) tests/unit/testing.h tests/unit/fleet_builder.h tests/conftest.py tests/bench tests/e2e tests/lab

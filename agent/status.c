@@ -11,11 +11,11 @@ static void adopt(const Situation *situation, Json *patch)
 {
     const Node *node = situation->node;
     const Journal *journal = situation->journal;
-    const Generation *desired =
-        journal->transaction.phase > PHASE_PREPARED ? &journal->transaction.generation : &journal->current;
+    bool under_way = journal->transaction.phase > (situation->changing ? PHASE_NONE : PHASE_PREPARED);
+    const Generation *desired = under_way ? &journal->transaction.generation : &journal->current;
     json_set(json_at(patch, "metadata"), "resourceVersion", json_text(node->version));
     node_patch_note(node, patch, NOTE_CURRENT_CONFIG, node->notes[NOTE_CURRENT_CONFIG] ?: journal->current.config ?: CONFIG_ADOPTED);
-    node_patch_note(node, patch, NOTE_STATE, desired == &journal->current ? STATE_DONE : STATE_WORKING);
+    node_patch_note(node, patch, NOTE_STATE, under_way ? STATE_WORKING : STATE_DONE);
     if (node->notes[NOTE_DESIRED_CONFIG])
         return;
     node_patch_note(node, patch, NOTE_DESIRED_CONFIG, desired->config ?: CONFIG_ADOPTED);

@@ -34,8 +34,10 @@ char *download_public_url(const char *url)
 
 static bool consume(Download *download, HttpCall *call, GError **error)
 {
-    if (call->finished && http_call_problem(call))
-        return fail(error, ERROR_DOWNLOAD_FAILED, "%s", http_call_problem(call));
+    /* What arrived together with a failure is kept, for the next try to go on from. */
+    const char *problem = call->finished ? http_call_problem(call) : NULL;
+    if (problem && !call->body->len)
+        return fail(error, ERROR_DOWNLOAD_FAILED, "%s", problem);
     const DownloadRequest *request = &download->request;
     int status = http_call_status(call);
     bool resumed = request->offset && status == HTTP_PARTIAL_CONTENT;
@@ -51,7 +53,7 @@ static bool consume(Download *download, HttpCall *call, GError **error)
     size_t known = MIN(call->body->len, request->offset - MIN(position, request->offset));
     bool taken = request->sink(call->body->str + known, call->body->len - known, request->userdata, error);
     g_string_truncate(call->body, 0);
-    return taken;
+    return taken && (!problem || fail(error, ERROR_DOWNLOAD_FAILED, "%s", problem));
 }
 
 static void trust_also(CURL *easy, GBytes *authorities)

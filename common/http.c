@@ -44,6 +44,12 @@ static void finish(HttpCall *call, CURLcode result)
     deactivate(call);
     call->finished = true;
     call->result = result;
+    /* OpenSSL reports a certificate from another authority of the same name as an ASN.1 error. */
+    if (result == CURLE_SSL_CONNECT_ERROR) {
+        g_autofree char *detail = g_strdup(call->message);
+        g_snprintf(call->message, sizeof call->message,
+                   "the TLS handshake failed; check that its certificate is from the expected authority (%s)", detail);
+    }
     announce(call);
 }
 

@@ -47,9 +47,10 @@ static void wake_at(int64_t *earliest, int64_t time)
     *earliest = time && (!*earliest || time < *earliest) ? time : *earliest;
 }
 
-static Json *entry_for(const Member *member)
+/* The number of cards is kept for a time in which the Node is gone. */
+static Json *entry_for(const Member *member, Json *cards)
 {
-    return json_of("serial", json_number(member->slot.serial + 1), "uid", json_text(member->node->uid));
+    return json_of("serial", json_number(member->slot.serial + 1), "uid", json_text(member->node->uid), "cards", cards);
 }
 
 /* The entry as it should now be, or NULL to strike it out. */
@@ -61,11 +62,12 @@ static Json *review_entry(const Pass *pass, const char *name, Json *entry)
         wake_at(&pass->decisions->wake_at, missing_since + pass->fleet->slot_grace);
         return pass->now >= missing_since + pass->fleet->slot_grace
                    ? NULL
-                   : json_of("missingSince", json_text_take(text_format_time(missing_since, true)));
+                   : json_of("missingSince", json_text_take(text_format_time(missing_since, true)), "cards",
+                             json_ref(json_at(entry, "cards")));
     }
     /* A Node that has registered again is the same host, and may be in the middle of its update. */
     if (!str_equal(json_string_at(entry, "uid"), member->node->uid))
-        return entry_for(member);
+        return entry_for(member, json_ref(json_at(entry, "cards")));
     int64_t serial = json_int_at(entry, "serial");
     return member->slot.serial < serial || (member->slot.serial == serial && member->slot.held) ? json_ref(entry)
                                                                                                 : NULL;
@@ -206,7 +208,7 @@ static void decide(const Pass *pass, const Member *member, Json *seen_entry, Jso
         decide_holder(pass, member, patch);
     else if (member_is_adopted(member) && may_retarget(pass, member))
         grant(pass, member, serial, patch);
-    else if (member->observing || node_is_held(node))
+    else if (member->observing || (node_is_held(node) && (member->done || member->failed)))
         release(member, serial, pass->now, 0, patch);
 
     if (!node_patch_is_empty(patch) || node_is_held(node))
@@ -305,7 +307,7 @@ Decisions admit(const Fleet *fleet, int64_t now)
 
     decisions.admitted = admit_choose(gate, decisions.waiting, &decisions.wake_at);
     ARRAY_FOREACH (const Member, member, decisions.admitted)
-        json_set(slots, member->name, entry_for(member));
+        json_set(slots, member->name, entry_for(member, json_number(member->cards->len)));
     announce_next_wave(&pass);
     if (!json_object_equal(slots, seen))
         decisions.ledger = json_ref(slots);

@@ -189,6 +189,10 @@ static void write_status(void *userdata)
     fleet_assign(self->fleet);
     status_write_cards(self->fleet, self->writer);
     status_write_owners(self->fleet, self->writer, g_get_real_time());
+    /* A node that has gone silent sends no event. */
+    g_autoptr(Json) slots = admit_read_ledger(self->fleet);
+    if (json_length(slots))
+        timer_start_within(&self->status, MINUTE);
 }
 
 static void collect(void *userdata)

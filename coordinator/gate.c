@@ -30,6 +30,7 @@ struct Gate {
     GHashTable *admitted;
     GHashTable *openings; /* Policy to when its next window opens */
     size_t strangers;     /* slots of nodes that we do not see, which count in every budget */
+    size_t strangers_cards;
     Group control_plane;
     Group unowned;
 };
@@ -140,8 +141,9 @@ static size_t parts_of(const Member *member, Part parts[NODE_MAX_CARDS + 1])
 static void count_canary(const Gate *gate, const Member *member, Part part)
 {
     Canary *canary = canary_of(gate, member, part.name);
-    canary->started +=
-        part.given || json_at(gate->slots, member->name) || g_hash_table_contains(gate->admitted, member);
+    /* One that has given up its slot is no canary any more: two of those could wait for each other. */
+    bool ended = part.given && (!part.pending || (member->failed && !member_needs_retarget(member)));
+    canary->started += ended || member->slot.held || json_at(gate->slots, member->name);
     if (part.pending || member->slot.held || !member->node->ready || node_is_failing(member->node))
         return;
     int64_t soaked_at = member->slot.time + member->policy->canary_soak;
@@ -180,8 +182,13 @@ Gate *gate_new(const Fleet *fleet, Json *slots, int64_t now)
                    g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
                    g_hash_table_new(NULL, NULL),
                    .openings = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    JSON_FOREACH_MEMBER (name, slot, slots)
-        gate->strangers += !fleet_member(fleet, name);
+    /* A Node that has just registered again does not show its cards yet. */
+    JSON_FOREACH_MEMBER (name, slot, slots) {
+        if (fleet_member(fleet, name) && member_is_adopted(fleet_member(fleet, name)))
+            continue;
+        gate->strangers++;
+        gate->strangers_cards += (size_t)CLAMP(json_int_at(slot, "cards"), 0, NODE_MAX_CARDS);
+    }
     FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
         count_member(gate, member, 1, is_out(gate, member));
         count_parts(gate, member);
@@ -201,6 +208,11 @@ void gate_free(Gate *gate)
     g_free(gate);
 }
 
+int64_t gate_now(const Gate *gate)
+{
+    return gate->now;
+}
+
 void gate_note_admission(Gate *gate, const Member *member)
 {
     bool was_out = is_out(gate, member);
@@ -208,7 +220,7 @@ void gate_note_admission(Gate *gate, const Member *member)
     count_member(gate, member, 0, !was_out && is_out(gate, member));
     Part parts[NODE_MAX_CARDS + 1];
     for (size_t i = 0, total = parts_of(member, parts); member->policy->canary_nodes && i < total; i++)
-        canary_of(gate, member, parts[i].name)->started += !parts[i].given;
+        canary_of(gate, member, parts[i].name)->started += parts[i].pending;
 }
 
 void gate_note_completion(Gate *gate, const Member *member)
@@ -323,7 +335,7 @@ static Obstacle check_canary(const Gate *gate, const Member *member, bool explai
     for (size_t i = 0, total = needed ? parts_of(member, parts) : 0; i < total; i++) {
         const Canary *canary = canary_of(gate, member, parts[i].name);
         /* More healthy nodes than canaries show that the target passed earlier, as when it is a revert. */
-        if (!parts[i].pending || parts[i].given || canary->started < needed || canary->soaked >= needed ||
+        if (!parts[i].pending || canary->started < needed || canary->soaked >= needed ||
             canary->healthy > needed)
             continue;
         if (canary->healthy == needed)
@@ -337,11 +349,13 @@ static Obstacle check_canary(const Gate *gate, const Member *member, bool explai
     return (Obstacle){0};
 }
 
-/* OWN is how much of the group's count is the member's: a node never counts against itself. */
-static Obstacle check_room(const Gate *gate, const Member *member, const Group *group, size_t own, size_t adds,
+/* OUT is whether the group counts the member already: a node never counts against itself. CARDS is 0 if the budget
+ * counts nodes. */
+static Obstacle check_room(const Gate *gate, const Member *member, const Group *group, bool out, size_t cards,
                            size_t limit, const char *kind, const char *name, bool explain)
 {
-    size_t others = group->out - MIN(own, group->out) + gate->strangers;
+    size_t adds = cards ?: 1;
+    size_t others = group->out - MIN(out ? adds : 0, group->out) + (cards ? gate->strangers_cards : gate->strangers);
     if (!others || others + adds <= limit)
         return (Obstacle){0};
 
@@ -366,9 +380,8 @@ static Obstacle check_sets(const Gate *gate, const Member *member, bool out, boo
         CARD_FOREACH (other, member)
             cards += other->set == card->set;
         const Group *set = group_of(gate, card->set);
-        Obstacle obstacle =
-            check_room(gate, member, set, out ? cards : 0, cards, budget_of(card->set->budget, set->size, true, 1),
-                       "DPUSet ", card->set->object.key, explain);
+        Obstacle obstacle = check_room(gate, member, set, out, cards, budget_of(card->set->budget, set->size, true, 1),
+                                       "DPUSet ", card->set->object.key, explain);
         *ret_has_work = true;
         if (obstacle.code)
             return obstacle;
@@ -390,7 +403,7 @@ static Obstacle check_topology(const Gate *gate, const Member *member, bool out,
         obstacle.queued = json_length(gate->slots) || g_hash_table_size(gate->admitted);
         return obstacle;
     }
-    return check_room(gate, member, domain, out, 1,
+    return check_room(gate, member, domain, out, 0,
                       budget_of(policy->max_unavailable_per_domain, domain->size, false, SIZE_MAX), "its domain of ",
                       policy->topology_key, explain);
 }
@@ -403,17 +416,17 @@ static Obstacle check_budgets(const Gate *gate, const Member *member, bool expla
     Obstacle obstacle = check_sets(gate, member, out, &has_set, explain);
     if (!obstacle.code && member->pool) {
         const Group *pool = group_of(gate, member->pool);
-        obstacle = check_room(gate, member, pool, out, 1, budget_of(member->pool->budget, pool->size, false, 1),
+        obstacle = check_room(gate, member, pool, out, 0, budget_of(member->pool->budget, pool->size, false, 1),
                               "pool ", member->pool->object.name, explain);
     } else if (!obstacle.code && !has_set) {
-        obstacle = check_room(gate, member, &gate->unowned, member->slot.held, 1, 1, "having no pool", "", explain);
+        obstacle = check_room(gate, member, &gate->unowned, member->slot.held, 0, 1, "having no pool", "", explain);
     }
     if (!obstacle.code)
-        obstacle = check_room(gate, member, policy, out, 1,
+        obstacle = check_room(gate, member, policy, out, 0,
                               budget_of(member->policy->max_unavailable, policy->size, false, SIZE_MAX),
                               "RolloutPolicy ", member->policy->name, explain);
     if (!obstacle.code && member->control_plane)
-        obstacle = check_room(gate, member, &gate->control_plane, out, 1, 1, "the control plane", "", explain);
+        obstacle = check_room(gate, member, &gate->control_plane, out, 0, 1, "the control plane", "", explain);
     return obstacle.code ? obstacle : check_topology(gate, member, out, explain);
 }
 

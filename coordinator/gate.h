@@ -22,6 +22,8 @@ Gate *gate_new(const Fleet *fleet, Json *slots, int64_t now);
 void gate_free(Gate *gate);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gate, gate_free)
 
+int64_t gate_now(const Gate *gate);
+
 /* What holds even a node that has a slot back from its drain: hold, pause, failures, windows, waitForPods. */
 Obstacle gate_check_drain(const Gate *gate, const Member *member, bool explain);
 

@@ -4,6 +4,10 @@
 #include "coordinator/admit.h"
 #include "coordinator/effect.h"
 
+/* After these, a node that says nothing is reported as making no progress. It keeps its slot all the same. */
+#define SILENCE_PATIENCE (2 * MINUTE)
+#define OUTAGE_PATIENCE (45 * MINUTE)
+
 const char *standing_name(Standing standing)
 {
     static const char *const names[] = {"Updated", "Updating", "Queued", "Blocked", "Failed", "Unmanaged"};
@@ -38,7 +42,7 @@ static bool is_only_taking_time(const char *note)
     return false;
 }
 
-static Verdict report_busy(const Member *member)
+static Verdict report_busy(const Member *member, int64_t now)
 {
     const Node *node = member->node;
     g_autoptr(Json) json = node_json(node, NOTE_PROGRESS);
@@ -54,10 +58,15 @@ static Verdict report_busy(const Member *member)
     if (member->done && !node->ready)
         return verdict_of(STANDING_BLOCKED, "NotReady",
                           "the host is updated, and keeps its slot until its Node is Ready", since);
-    if (!member->up_to_date && !member->started)
-        return verdict_of(node->ready ? STANDING_UPDATING : STANDING_BLOCKED, "AgentSilent",
-                          "its agent has not taken up the target yet; see journalctl -u refit-agent there",
-                          member->slot.time);
+    bool taken_up = member->reports ? member->up_to_date : !str_equal(node->notes[NOTE_STATE], STATE_DONE);
+    if (!taken_up && !member->started)
+        return verdict_of(
+            node->ready && now - member->slot.time < SILENCE_PATIENCE ? STANDING_UPDATING : STANDING_BLOCKED,
+            "AgentSilent", "its agent has not taken up the target yet; see journalctl -u refit-agent there",
+            member->slot.time);
+    if (!node->ready && now - since >= OUTAGE_PATIENCE)
+        return verdict_of(STANDING_BLOCKED, "HostDown",
+                          "its Node is not Ready and its update has not moved on; see the host's console", since);
     return verdict_of(STANDING_UPDATING, progress.phase ?: STATE_WORKING, json_string_at(progress.needs, "action"),
                       since);
 }
@@ -89,7 +98,7 @@ Verdict report_member(const Gate *gate, const Member *member, bool explain)
                          g_strdup(obstacle.code ?: "Admitting"), obstacle.message, note ? member->slot.time : 0, false};
     }
     if (member->slot.held || !member->done)
-        return report_busy(member);
+        return report_busy(member, gate_now(gate));
 
     const Owner *pool = member->pool;
     if (pool && pool->paused && pool->target && !str_equal(pool->target, node->notes[NOTE_CURRENT_CONFIG]))
@@ -126,7 +135,7 @@ static void add(Summary *summary, const Gate *gate, const Member *member, bool u
     summary->updated += updated;
     summary->ready += updated && available;
     summary->unavailable += !available || member->slot.held;
-    if (!concerned || (updated && !node_is_failing(node)))
+    if (!concerned || (updated && !node_is_failing(node) && !member->slot.held))
         return;
 
     g_auto(Verdict) verdict = report_member(gate, member, false);
@@ -189,7 +198,10 @@ const char *report_card_phase(const Member *member, const Card *card, char **ret
     bool given = card->desired && card->desired == card->wanted && card_changes(card);
     bool effect_failed = note && given && (g_str_has_prefix(note, "CustomActionFailed") || strstr(note, ": card "));
 
-    if (card->contested || effect_failed || (member->failed && (given || card->broken))) {
+    bool other_is_to_blame = false;
+    CARD_FOREACH (other, member)
+        other_is_to_blame |= other->broken && !card->broken;
+    if (card->contested || effect_failed || (member->failed && !other_is_to_blame && (given || card->broken))) {
         *ret_problem = g_strdup(card->contested ? "DuplicateSerial: another node reports the same serial"
                                 : effect_failed ? note
                                                 : node->notes[NOTE_REASON]);

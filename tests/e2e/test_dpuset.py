@@ -199,7 +199,7 @@ def test_a_card_that_stays_broken_keeps_its_host_out_until_a_retry_mends_it(flee
     fleet.await_condition(*SET, "Degraded", containing="PANIC")
     node = fleet.nodes["host-1"]
     assert node.reason.startswith("InstallFailed") and node.unschedulable and node.slot and first.read("/etc/x") is None
-    wait_for(lambda: phases(fleet) == ["Ready", "Error", "Pending", "Pending"], "the DPUs' phases")
+    wait_for(lambda: phases(fleet) == ["Node Effect", "Error", "Pending", "Pending"], "the DPUs' phases")
     fleet.ctl("retry", "host-1")
     fleet.await_target(target)
     assert pushes(first, second) == [1, 4, 1, 1] and fleet.drains("host-1") == 1

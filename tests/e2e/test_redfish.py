@@ -59,7 +59,7 @@ def test_the_install_runs_between_the_effect_and_its_answer(bare_fleet, trust):
                                               ("pin", "public key"), ("card", "belongs to the card")])
 def test_a_bmc_that_is_not_right_is_found_before_the_drain_and_asked_only_once(bare_fleet, tmp_path, mistake, message):
     bench = Bench(bare_fleet)
-    stranger = Authority(tmp_path / "stranger")
+    stranger = Authority(tmp_path / "stranger", "stranger")
     if mistake == "card":
         bench.card.set(serial="ANOTHER")
     bench.start(**{"password": {"password": "wrong"}, "authority": {"authority": stranger},

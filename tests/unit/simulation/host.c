@@ -1,0 +1,215 @@
+/* A host with its kubelet and agent. The agent's decisions and journal are real; its worker only moves the journal. */
+#include "common/progress.h"
+#include "tests/unit/simulation/world.h"
+
+Json *host_node(const SimulatedHost *host)
+{
+    return store_get(host->world->store, KIND_NODE, host->name);
+}
+
+void host_edit_node(SimulatedHost *host, Json *patch)
+{
+    store_apply(host->world->store, &(Write){KIND_NODE, host->name, patch});
+    json_free(patch);
+}
+
+static Json *readiness(bool ready)
+{
+    return json_of("conditions",
+                   json_list_of(json_of("type", json_text("Ready"), "status", json_text(ready ? "True" : "False"))));
+}
+
+void host_register(SimulatedHost *host)
+{
+    Json *labels = json_of("worker", json_text(""), "rack", json_text_take(g_strdup_printf("%d", host->rack)));
+    Json *metadata = json_of("name", json_text(host->name), "labels", labels, "uid",
+                             json_text_take(g_strdup_printf("%u", host->world->store->log->len)));
+    bool ready = !host->journal || host->journal->transaction.phase != PHASE_REBOOTING;
+    store_put(host->world->store, KIND_NODE, host->name, json_of("metadata", metadata, "status", readiness(ready)));
+    host->journal = host->journal ?: g_new0(Journal, 1);
+    host->journal->cards = host->journal->cards ?: json_map();
+    host->journal->history = host->journal->history ?: json_list();
+}
+
+static void see(SimulatedHost *host, guint version)
+{
+    const Write *latest = NULL;
+    for (; host->seen < version; host->seen++) {
+        const Write *event = host->world->store->log->pdata[host->seen];
+        latest = event->kind == KIND_NODE && str_equal(event->key, host->name) ? event : latest;
+    }
+    if (latest) {
+        node_free(host->node);
+        host->node = latest->json ? node_new(latest->json) : NULL;
+    }
+}
+
+static void forget_refusal(SimulatedHost *host)
+{
+    g_free(host->refusal.target);
+    g_free(host->refusal.retry);
+    g_clear_error(&host->refusal.error);
+    host->refusal = (Refusal){0};
+}
+
+void host_restart_agent(SimulatedHost *host)
+{
+    forget_refusal(host);
+    if (host->patch)
+        g_ptr_array_add(host->world->in_flight, write_new(KIND_NODE, host->name, g_steal_pointer(&host->patch)));
+    see(host, host->world->store->log->len);
+}
+
+/* "rendered-1a" and "rendered-1b" differ in nothing that needs a drain. */
+static char kernel_of(const char *config)
+{
+    return g_str_has_prefix(config ?: "", "rendered-") ? config[strlen("rendered-")] : '0';
+}
+
+static void prepare(SimulatedHost *host)
+{
+    Journal *journal = host->journal;
+    forget_refusal(host);
+    if (faults_one_in(host->world, 15)) {
+        host->refusal =
+            (Refusal){g_strdup(host->attempt.target), g_strdup(host->attempt.retry),
+                      g_error_new(REFIT_ERROR, ERROR_API_UNREACHABLE, "no answer"), host->world->now + 5 * SECOND, 1};
+        return;
+    }
+
+    g_autoptr(Json) targets = json_parse(host->attempt.dpus, NULL);
+    Json *cards = json_map();
+    JSON_FOREACH_MEMBER (serial, target, targets)
+        if (!json_object_equal(target, json_at(journal->cards, serial, "target")))
+            json_set(cards, serial, json_text(CARD_NEEDS_INSTALL));
+    bool drain = kernel_of(host->attempt.config) != kernel_of(journal->current.config);
+    journal_drop_transaction(journal);
+    journal->transaction = (Transaction){.generation = host->attempt,
+                                         .phase = PHASE_PREPARED,
+                                         .needs = json_of("drain", json_flag(drain), "cards", cards)};
+    journal->transaction.generation.id = g_strdup_printf("%08x", g_rand_int(host->world->random));
+    host->attempt = (Generation){0};
+    if (!drain && !json_length(cards))
+        journal_commit(journal, false);
+}
+
+static void finish(SimulatedHost *host)
+{
+    Journal *journal = host->journal;
+    Transaction *transaction = &journal->transaction;
+    host->disrupted = false;
+    if (g_str_has_suffix(transaction->generation.config, "bad")) {
+        transaction->error = json_of("code", json_text("Unhealthy"), "message", json_text("the kubelet is down"));
+        journal_fail(journal);
+        host->world->rollbacks++;
+        return;
+    }
+    g_autoptr(Json) targets = json_parse(transaction->generation.dpus, NULL);
+    JSON_FOREACH_MEMBER (serial, target, targets)
+        json_set(journal->cards, serial, json_of("target", json_ref(target), "install", json_map()));
+    journal_commit(journal, false);
+}
+
+static void work(SimulatedHost *host)
+{
+    Transaction *transaction = &host->journal->transaction;
+    if (host->running.kind == NEXT_PREPARE) {
+        prepare(host);
+    } else if (transaction->phase == PHASE_PREPARED) {
+        transaction->phase = PHASE_REBOOTING;
+        host_edit_node(host, json_of("status", readiness(false)));
+    } else if (transaction->phase == PHASE_REBOOTING) {
+        transaction->phase = PHASE_VERIFYING;
+        host_edit_node(host, json_of("status", readiness(true)));
+        host_restart_agent(host);
+    } else {
+        finish(host);
+    }
+    host->running = (NextAction){0};
+}
+
+static void start(SimulatedHost *host, const Situation *situation)
+{
+    host->running = next_action(situation);
+    const Node *node = host->node;
+    if (host->running.kind == NEXT_PREPARE) {
+        generation_done(&host->attempt);
+        host->attempt = (Generation){.target = node_target_name(node),
+                                     .config = g_strdup(node->notes[NOTE_DESIRED_CONFIG]),
+                                     .dpus = g_strdup(node->notes[NOTE_DESIRED_DPUS]),
+                                     .retry = g_strdup(node->notes[NOTE_RETRY])};
+    } else if (host->running.kind == NEXT_APPLY) {
+        /* No agent can know of an uncordon, or a deletion, that it has not been shown. */
+        if (host->pods && !(host->uncordoned_by_operator && node->unschedulable))
+            violate(host->world, "%s is disrupted with pods on it", host->name);
+        host->disrupted = true;
+        host->world->disruptions++;
+    }
+}
+
+static void patch_inventory(const SimulatedHost *host, Json *patch)
+{
+    Json *cards = json_list();
+    for (int i = 0; i < host->cards; i++)
+        json_append(cards, json_of("serial", json_text_take(g_strdup_printf("MT%s%d", host->name, i)), "updatable",
+                                   json_flag(true)));
+    g_autoptr(Json) inventory = json_of("dpus", cards);
+    node_patch_json(host->node, patch, NOTE_INVENTORY, inventory);
+}
+
+static void reconcile(SimulatedHost *host)
+{
+    Situation situation = {.node = host->node,
+                           .journal = host->journal,
+                           .refusal = &host->refusal,
+                           .boot_id = "now",
+                           .now = host->world->now};
+    if (!host->running.kind)
+        start(host, &situation);
+    situation.changing = host->running.kind == NEXT_APPLY || host->running.kind == NEXT_RESUME;
+    if (!host->node || host->patch)
+        return;
+    g_autoptr(Json) patch = resource_new_patch(NULL);
+    if (!host->node->notes[NOTE_INVENTORY])
+        patch_inventory(host, patch);
+    status_patch(&situation, patch);
+    host->patch = node_patch_is_empty(patch) ? NULL : g_steal_pointer(&patch);
+}
+
+static void send_patch(SimulatedHost *host)
+{
+    World *world = host->world;
+    g_autoptr(Json) patch = g_steal_pointer(&host->patch);
+    if (faults_one_in(world, 20))
+        g_ptr_array_add(world->in_flight, write_new(KIND_NODE, host->name, json_ref(patch)));
+    else if (store_apply(world->store, &(Write){KIND_NODE, host->name, patch}) && !faults_one_in(world, 10))
+        see(host, world->store->log->len);
+}
+
+void host_step(SimulatedHost *host)
+{
+    World *world = host->world;
+    if (host->retired)
+        return;
+    if (!host_node(host) && !faults_one_in(world, 2))
+        host_register(host);
+    if (host_node(host) && !json_bool_at(host_node(host), "spec", "unschedulable") && !pick(world, 2))
+        host->pods = 1;
+
+    if (host->patch && !faults_one_in(world, 5))
+        send_patch(host);
+    int behind = (int)(world->store->log->len - host->seen);
+    see(host, world->store->log->len - (guint)(faults_one_in(world, 3) ? pick(world, behind + 1) : 0));
+    if (host->running.kind && !faults_one_in(world, 3))
+        work(host);
+    reconcile(host);
+}
+
+void host_done(SimulatedHost *host)
+{
+    forget_refusal(host);
+    generation_done(&host->attempt);
+    node_free(host->node);
+    json_free(host->patch);
+    journal_free(host->journal);
+}

@@ -1,0 +1,121 @@
+/* What people do to a cluster in the middle of a rollout. */
+#include "tests/unit/simulation/world.h"
+
+static const char *const CONFIGS[] = {"rendered-1a", "rendered-1b", "rendered-2a", "rendered-3bad"};
+static const char *const IMAGES[] = {"dpu-one", "dpu-two"};
+
+static void put(World *world, Kind kind, const char *namespace, const char *name, Json *spec, Json *annotations)
+{
+    g_autofree char *key = resource_key(namespace, name);
+    Json *metadata = json_of("name", json_text(name), "namespace", json_text(namespace), "annotations", annotations);
+    store_put(world->store, kind, key, json_of("metadata", metadata, "spec", spec));
+}
+
+static Json *count_or_none(int count)
+{
+    return count ? json_number(count) : NULL;
+}
+
+static Json *workers(void)
+{
+    return json_of("matchLabels", json_of("worker", json_text("")));
+}
+
+static void publish(World *world)
+{
+    if (world->pool_budget)
+        put(world, KIND_POOL, NULL, "worker",
+            json_of("nodeSelector", workers(), "maxUnavailable", json_number(world->pool_budget), "paused",
+                    json_flag(world->paused), "configuration", json_of("name", json_text(world->config))),
+            NULL);
+    if (!world->card_budget)
+        return;
+    Json *spec = json_parse("{\"dpuTemplate\": {\"spec\": {\"bfb\": {\"name\": \"b\"}, \"dpuFlavor\": \"f\", "
+                            "\"nodeEffect\": {\"drain\": true}}}}",
+                            NULL);
+    json_set(spec, "dpuNodeSelector", workers());
+    json_set(spec, "strategy",
+             json_of("type", json_text("RollingUpdate"), "rollingUpdate",
+                     json_of("maxUnavailable", json_number(world->card_budget))));
+    put(world, KIND_SET, DEFAULT_NAMESPACE, "cards", spec, json_of(ANNOTATION_TARGET, json_text(world->image)));
+}
+
+void operator_set_up(World *world)
+{
+    /* A cluster of one node is not drained. */
+    put(world, KIND_NODE, NULL, "bystander", NULL, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(CONFIGS); i++)
+        put(world, KIND_MACHINE_CONFIG, NULL, CONFIGS[i], json_map(), NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(IMAGES); i++)
+        put(world, KIND_TARGET, DEFAULT_TARGET_NAMESPACE, IMAGES[i], NULL, NULL);
+
+    Json *topology = world->rack_budget || world->max_racks
+                         ? json_of("key", json_text("rack"), "maxDomains", count_or_none(world->max_racks),
+                                   "maxUnavailablePerDomain", count_or_none(world->rack_budget))
+                         : NULL;
+    Json *canary = pick(world, 4) ? NULL : json_of("nodes", json_number(1), "soak", json_text("20s"));
+    put(world, KIND_POLICY, NULL, "policy",
+        json_of("nodeSelector", workers(), "topology", topology, "canary", canary, "drain",
+                json_of("timeout", json_text(pick(world, 3) ? "10m" : "8s"))),
+        NULL);
+    world->config = CONFIGS[pick(world, G_N_ELEMENTS(CONFIGS))];
+    world->image = IMAGES[0];
+    publish(world);
+}
+
+static void annotate(SimulatedHost *host, Note note, const char *value)
+{
+    Json *patch = resource_new_patch(NULL);
+    resource_annotate(patch, note_key(note), value);
+    host_edit_node(host, patch);
+}
+
+static void cordon(SimulatedHost *host, bool wanted)
+{
+    if (!host_node(host) || json_bool_at(host_node(host), "spec", "unschedulable") == wanted)
+        return;
+    /* A cordon right after an uncordon that no coordinator has seen yet cannot be told from Refit's own. */
+    host->cordoned_by_operator = wanted && !resource_annotation(host_node(host), note_key(NOTE_CORDONED));
+    host->uncordoned_by_operator |= !wanted;
+    host_edit_node(host, json_of("spec", json_of("unschedulable", json_flag(wanted))));
+}
+
+static void delete_node(SimulatedHost *host)
+{
+    store_put(host->world->store, KIND_NODE, host->name, NULL);
+    host->cordoned_by_operator = false;
+    host->uncordoned_by_operator = true;
+    host->retired = host->retired || (host != host->world->hosts && !pick(host->world, 4));
+    host->disrupted &= !host->retired;
+}
+
+void operator_step(World *world)
+{
+    SimulatedHost *host = &world->hosts[pick(world, world->host_count)];
+    g_autofree char *token = g_strdup_printf("%u", world->store->log->len);
+    int choice = pick(world, 20);
+    if (choice < 9) {
+        world->config = choice < 6 ? CONFIGS[pick(world, G_N_ELEMENTS(CONFIGS))] : world->config;
+        world->image = choice < 4 ? world->image : IMAGES[pick(world, G_N_ELEMENTS(IMAGES))];
+        world->paused = choice == 8;
+        publish(world);
+    } else if (choice < 15) {
+        cordon(host, choice == 9);
+    } else if (choice < 18) {
+        annotate(host, choice == 15 ? NOTE_RETRY : NOTE_HOLD, choice == 15 || !pick(world, 3) ? token : NULL);
+    } else {
+        delete_node(host);
+    }
+}
+
+void operator_make_amends(World *world)
+{
+    world->config = g_str_has_suffix(world->config, "bad") ? CONFIGS[0] : world->config;
+    world->paused = false;
+    publish(world);
+    for (SimulatedHost *host = world->hosts; host < world->hosts + world->host_count; host++) {
+        annotate(host, NOTE_HOLD, NULL);
+        if (host->cordoned_by_operator || host->uncordoned_by_operator)
+            cordon(host, false);
+    }
+}

@@ -1,0 +1,173 @@
+/* One history: a time of faults, then a fair schedule. The promises are checked after every step. */
+#include "tests/unit/simulation/world.h"
+
+enum {
+    FAULTY_STEPS = 250,
+    FAIR_ROUNDS = 200
+};
+
+#define HOST_FOREACH(host, world)                                                                                      \
+    for (SimulatedHost *host = (world)->hosts; host < (world)->hosts + (world)->host_count; host++)
+
+static const char *note_of(const SimulatedHost *host, Note note)
+{
+    return resource_annotation(host_node(host), note_key(note));
+}
+
+static void check_promises(World *world)
+{
+    int out = 0;
+    int cards_out = 0;
+    int rack_out[2] = {0};
+    HOST_FOREACH(host, world)
+    {
+        bool cordoned = json_bool_at(host_node(host), "spec", "unschedulable");
+        if (host->cordoned_by_operator && !cordoned)
+            violate(world, "the operator's cordon of %s was lifted", host->name);
+        if (!host->disrupted && !note_of(host, NOTE_SLOT) && !(cordoned && note_of(host, NOTE_CORDONED)))
+            continue;
+        out++;
+        cards_out += host->cards;
+        rack_out[host->rack]++;
+    }
+    if (world->pool_budget && out > world->pool_budget)
+        violate(world, "%d nodes are out of a pool that allows %d", out, world->pool_budget);
+    /* With a pool, a node that was admitted for its config may take its cards' target along. */
+    if (!world->pool_budget && out > 1 && cards_out > world->card_budget)
+        violate(world, "%d cards are out of a set that allows %d", cards_out, world->card_budget);
+    if (world->rack_budget && MAX(rack_out[0], rack_out[1]) > world->rack_budget)
+        violate(world, "a rack has more than %d nodes out", world->rack_budget);
+    if (world->max_racks && rack_out[0] && rack_out[1])
+        violate(world, "two racks have nodes out");
+}
+
+static void deliver(World *world, int index)
+{
+    Write *write = g_ptr_array_steal_index(world->in_flight, (guint)index);
+    if (!faults_one_in(world, 15))
+        store_apply(world->store, write);
+    write_free(write);
+    check_promises(world);
+}
+
+static void faulty_step(World *world)
+{
+    SimulatedHost *host = &world->hosts[pick(world, world->host_count)];
+    SimulatedCoordinator *coordinator = &world->coordinators[!pick(world, 4)];
+    int choice = pick(world, 100);
+    world->now += pick(world, 1000) * MSEC;
+    if (choice < 62)
+        host_step(host);
+    else if (choice < 94)
+        coordinator_step(coordinator);
+    else if (choice < 98)
+        operator_step(world);
+    else if (choice < 99)
+        host_restart_agent(host);
+    else
+        coordinator_restart(coordinator);
+    check_promises(world);
+    /* Most writes arrive soon. One that is passed over may wait for long. */
+    for (int index = (int)world->in_flight->len - 1, patience = 2; index >= 0 && patience; index--)
+        if (pick(world, 4))
+            deliver(world, index);
+        else
+            patience--;
+}
+
+static bool has_converged(World *world)
+{
+    HOST_FOREACH(host, world)
+    {
+        bool has_cards = true;
+        JSON_FOREACH_MEMBER (serial, record, host->journal->cards)
+            has_cards &= g_str_has_suffix(json_string_at(record, "target"), world->image);
+        bool done = str_equal(note_of(host, NOTE_STATE), STATE_DONE) && !note_of(host, NOTE_SLOT) &&
+                    !json_bool_at(host_node(host), "spec", "unschedulable") && !note_of(host, NOTE_NO_SCALE_DOWN) &&
+                    (!world->pool_budget || str_equal(host->journal->current.config, world->config)) && has_cards &&
+                    (int)json_length(host->journal->cards) == host->cards;
+        if (!done && !host->retired)
+            return false;
+    }
+    Json *ledger = store_get(world->store, KIND_LEDGER, DEFAULT_NAMESPACE "/" LEDGER_NAME);
+    return str_equal(json_string_at(ledger, "data", "slots") ?: "{}", "{}");
+}
+
+static void settle(World *world)
+{
+    world->faulty = false;
+    operator_make_amends(world);
+    for (int round = 0; !world->violation && (world->in_flight->len || !has_converged(world)); round++) {
+        guint version = world->store->log->len;
+        HOST_FOREACH(host, world)
+        {
+            host_step(host);
+            check_promises(world);
+        }
+        coordinator_step(&world->coordinators[0]);
+        while (world->in_flight->len)
+            deliver(world, 0);
+
+        bool busy = version != world->store->log->len;
+        HOST_FOREACH(host, world)
+        busy |= !host->retired && (host->running.kind || host->patch);
+        world->now += busy ? MSEC : 30 * MINUTE;
+        if (round == FAIR_ROUNDS)
+            violate(world, "the fleet does not converge");
+    }
+}
+
+static void set_up(World *world)
+{
+    int kind = pick(world, 4);
+    world->host_count = 2 + pick(world, MAX_HOSTS - 1);
+    world->pool_budget = kind ? 1 + pick(world, 2) : 0;
+    world->card_budget = kind < 2 ? 1 + pick(world, 4) : 0;
+    world->rack_budget = !pick(world, 4);
+    world->max_racks = !pick(world, 4);
+    operator_set_up(world);
+    HOST_FOREACH(host, world)
+    {
+        *host = (SimulatedHost){.world = world, .rack = pick(world, 2), .cards = kind < 2 ? 1 + pick(world, 2) : 0};
+        g_snprintf(host->name, sizeof host->name, "n%d", (int)(host - world->hosts));
+        host_register(host);
+    }
+    for (int i = 0; i < COORDINATORS; i++) {
+        world->coordinators[i].world = world;
+        coordinator_restart(&world->coordinators[i]);
+    }
+}
+
+static void print_history(const World *world)
+{
+    ARRAY_FOREACH (const Write, event, world->store->log)
+        g_printerr("%s %s\n", event->key, event->json ? json_format(event->json) : "deleted");
+}
+
+char *world_run(guint32 seed, Tally *tally)
+{
+    World world = {.random = g_rand_new_with_seed(seed),
+                   .now = 1800000000 * SECOND,
+                   .faulty = true,
+                   .store = store_new(),
+                   .in_flight = array_new(write_free)};
+    set_up(&world);
+    for (int step = 0; step < FAULTY_STEPS && !world.violation; step++)
+        faulty_step(&world);
+    if (!world.violation)
+        settle(&world);
+    if (world.violation)
+        print_history(&world);
+
+    tally->disruptions += world.disruptions;
+    tally->rollbacks += world.rollbacks;
+    tally->conflicts += world.store->conflicts;
+    HOST_FOREACH(host, &world)
+    host_done(host);
+    for (int i = 0; i < COORDINATORS; i++)
+        coordinator_stop(&world.coordinators[i]);
+    g_ptr_array_unref(world.in_flight);
+    store_free(world.store);
+    g_rand_free(world.random);
+    return world.violation;
+}

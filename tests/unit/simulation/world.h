@@ -1,0 +1,107 @@
+/*
+ * A cluster in which time, the network and the hosts are simulated, and every decision is the product's own. Each step
+ * is chosen by a seeded generator, so a history that fails can be run again.
+ */
+#pragma once
+
+#include "agent/situation.h"
+#include "coordinator/maintenance.h"
+#include "tests/unit/simulation/store.h"
+
+enum {
+    MAX_HOSTS = 5,
+    COORDINATORS = 2
+};
+
+typedef struct World World;
+
+typedef struct {
+    World *world;
+    char name[8];
+    int rack;
+    int cards;
+
+    /* The truth, which no decision sees. */
+    int pods;
+    bool cordoned_by_operator;
+    bool uncordoned_by_operator; /* since its pods were last seen to be gone */
+    bool disrupted;
+    bool retired;
+
+    /* Its agent. */
+    Node *node;
+    guint seen;
+    Json *patch; /* in flight */
+    Journal *journal;
+    Refusal refusal;
+    NextAction running;
+    Generation attempt;
+} SimulatedHost;
+
+typedef struct {
+    World *world;
+    Fleet *fleet;
+    Maintenances *maintenances;
+    guint seen[KIND_COUNT];
+} SimulatedCoordinator;
+
+struct World {
+    GRand *random;
+    int64_t now;
+    bool faulty;
+    Store *store;
+    GPtrArray *in_flight; /* Write; they arrive in any order, or never */
+    SimulatedHost hosts[MAX_HOSTS];
+    int host_count;
+    SimulatedCoordinator coordinators[COORDINATORS];
+
+    int pool_budget; /* these are 0 if there is none */
+    int card_budget;
+    int rack_budget;
+    int max_racks;
+    const char *config;
+    const char *image;
+    bool paused;
+
+    int disruptions;
+    int rollbacks;
+    char *violation;
+};
+
+static inline int pick(World *world, int choices)
+{
+    return g_rand_int_range(world->random, 0, choices);
+}
+
+static inline bool faults_one_in(World *world, int chance)
+{
+    return world->faulty && !pick(world, chance);
+}
+
+#define violate(world, ...) ((world)->violation = (world)->violation ?: g_strdup_printf(__VA_ARGS__))
+
+void host_register(SimulatedHost *host);
+Json *host_node(const SimulatedHost *host);
+/* Takes PATCH. */
+void host_edit_node(SimulatedHost *host, Json *patch);
+void host_step(SimulatedHost *host);
+void host_restart_agent(SimulatedHost *host);
+void host_done(SimulatedHost *host);
+
+void coordinator_restart(SimulatedCoordinator *coordinator);
+void coordinator_step(SimulatedCoordinator *coordinator);
+void coordinator_stop(SimulatedCoordinator *coordinator);
+
+void operator_set_up(World *world);
+void operator_step(World *world);
+/* Takes away all that rightly stops a rollout. */
+void operator_make_amends(World *world);
+
+typedef struct {
+    int disruptions;
+    int rollbacks;
+    int conflicts;
+} Tally;
+
+/* Returns the first promise that the history breaks, or NULL. */
+char *world_run(guint32 seed, Tally *tally);
