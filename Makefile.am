@@ -90,7 +90,8 @@ SUFFIXES = .service .service.in
 	$(AM_V_GEN)$(MKDIR_P) systemd && $(SED) 's|@bindir[@]|$(bindir)|' $< >$@
 
 check_PROGRAMS = \
-	tests/unit/test_simulation tests/unit/test_yaml
+	tests/unit/test_admit tests/unit/test_config tests/unit/test_hardware tests/unit/test_next_action \
+	tests/unit/test_policy tests/unit/test_simulation tests/unit/test_yaml
 TESTS = $(check_PROGRAMS)
 AM_DEFAULT_SOURCE_EXT = .c
 tests_unit_test_simulation_SOURCES = \
@@ -102,7 +103,7 @@ tests_unit_test_simulation_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writer_patch,--wra
 	-Wl,--wrap=drain_blocker
 
 EXTRA_DIST = LICENSE README.md CHANGELOG.md .ci .clang-format .clang-tidy setup.cfg deploy docs examples scripts \
-	$(systemdsystemunit_DATA:=.in) tests/unit/testing.h tests/unit/fleet_builder.h tests/conftest.py tests/bench tests/e2e tests/lab
+	$(systemdsystemunit_DATA:=.in) tests/unit/testing.h tests/conftest.py tests/bench tests/e2e tests/lab
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

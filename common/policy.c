@@ -53,6 +53,14 @@ static bool read_count(Json *json, const char *path, int64_t *count, GError **er
     return !json || *count >= 1 || fail(error, ERROR_INVALID_CONFIG, "%s must be at least 1", path);
 }
 
+/* A pool takes 0 for 1, as upstream does. Here someone who writes it may mean that nothing should go. */
+static bool read_budget(Json *json, const char *path, Budget *budget, GError **error)
+{
+    return budget_parse(json, path, budget, error) &&
+           (!json || budget->value ||
+            fail(error, ERROR_INVALID_CONFIG, "%s must be more than 0; to stop, pause", path));
+}
+
 static bool check_actions(Json *rule, const char *subject, GError **error)
 {
     Json *actions = json_at(rule, "actions");
@@ -140,9 +148,9 @@ static bool read_pace(Policy *policy, Json *spec, GError **error)
         return false;
     policy->wait_for_pods = selector_is_empty(json_at(spec, "waitForPods")) ? NULL : json_at(spec, "waitForPods");
 
-    return budget_parse(json_at(spec, "maxUnavailable"), "maxUnavailable", &policy->max_unavailable, error) &&
-           budget_parse(json_at(spec, "topology", "maxUnavailablePerDomain"), "topology.maxUnavailablePerDomain",
-                        &policy->max_unavailable_per_domain, error) &&
+    return read_budget(json_at(spec, "maxUnavailable"), "maxUnavailable", &policy->max_unavailable, error) &&
+           read_budget(json_at(spec, "topology", "maxUnavailablePerDomain"), "topology.maxUnavailablePerDomain",
+                       &policy->max_unavailable_per_domain, error) &&
            read_count(json_at(spec, "maxFailed"), "maxFailed", &policy->max_failed, error) &&
            read_count(json_at(spec, "topology", "maxDomains"), "topology.maxDomains", &policy->max_domains, error) &&
            read_count(json_at(spec, "canary", "nodes"), "canary.nodes", &policy->canary_nodes, error) &&

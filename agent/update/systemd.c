@@ -147,13 +147,18 @@ bool systemd_start_transient(Systemd *systemd, const char *unit, char **argv, ch
     int result = sd_bus_message_new_method_call(systemd, &call, MANAGER, "StartTransientUnit");
     result = result < 0 ? result : sd_bus_message_append(call, "ss", unit, "fail");
     result = result < 0 ? result : sd_bus_message_open_container(call, 'a', "(sv)");
-    result =
-        result < 0
-            ? result
-            : sd_bus_message_append(call, "(sv)(sv)(sv)(sv)(sv)(sv)(sv)", "Description", "s", "Refit update",
-                                    "CollectMode", "s", "inactive-or-failed", "SyslogIdentifier", "s", "refit-agent",
-                                    "IgnoreOnIsolate", "b", true, "StandardInputFileDescriptor", "h", input,
-                                    "StandardOutputFileDescriptor", "h", output, "StandardError", "s", "journal");
+    /* While StandardOutput is "journal" too, systemd makes stderr a copy of stdout, whatever that really is. */
+    static const char *const settings[][2] = {{"Description", "Refit update"},
+                                              {"CollectMode", "inactive-or-failed"},
+                                              {"SyslogIdentifier", "refit-agent"},
+                                              {"StandardOutput", "null"},
+                                              {"StandardError", "journal"}};
+    for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(settings); i++)
+        result = sd_bus_message_append(call, "(sv)", settings[i][0], "s", settings[i][1]);
+    if (result >= 0)
+        result =
+            sd_bus_message_append(call, "(sv)(sv)(sv)", "IgnoreOnIsolate", "b", true, "StandardInputFileDescriptor",
+                                  "h", input, "StandardOutputFileDescriptor", "h", output);
     result = result < 0 ? result : append_strings(call, argv[0], "ExecStart", argv);
     result = result < 0 ? result : append_strings(call, NULL, "Environment", environment);
     result = result < 0 ? result : sd_bus_message_close_container(call);

@@ -1,6 +1,7 @@
 """Finding the cards, in a PCI tree as sysfs shows it."""
 import json
 
+from lab import udev
 from lab.bluefield.pci import make_vpd, write_function
 
 MELLANOX = 0x15b3
@@ -64,3 +65,15 @@ def test_the_hosts_own_facts(host):
     facts = inventory(host)["host"]
     assert [facts[key] for key in ("model", "bios", "os", "kernel")] == ["R760", "2.1", "Lab Linux", "6.1.0"]
     assert [(gpu["id"], gpu["driver"]) for gpu in facts["gpus"]] == [("10de:2330", "nvidia")]
+
+
+def test_a_running_agent_sees_a_card_go_and_come(bare_fleet):
+    def serials(node):
+        return [card["serial"] for card in node.json("inventory").get("dpus", [])]
+    host = bare_fleet.add_host("host-1", cards=[{"serial": "MT1"}])
+    host.cards[0].unplug()
+    udev.announce("remove", "pci", "/devices/pci0000:00/0000:03:00.0")
+    bare_fleet.await_node("host-1", lambda node: serials(node) == [], timeout=20)
+    host.cards[0].plug(serial="MT2")
+    udev.announce("add", "pci", "/devices/pci0000:00/0000:03:00.0")
+    bare_fleet.await_node("host-1", lambda node: serials(node) == ["MT2"], timeout=20)

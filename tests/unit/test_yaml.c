@@ -6,7 +6,7 @@ static Json *parse(const char *text, GError **error)
     return yaml_parse(bytes, error);
 }
 
-TEST(test_scalars_resolve_as_kubectl_resolves_them)
+TEST(scalars_resolve_as_kubectl_resolves_them)
 {
     g_autoptr(Json) list = yaml(
         "[0644, 0o644, 0x1f, 0b11, 1_000, -7, 089, 1e3, 1.5, yes, Off, n, ~, '0644', 3.2.0, 21:00, !!str 5, ., +]");
@@ -15,7 +15,7 @@ TEST(test_scalars_resolve_as_kubectl_resolves_them)
         "[420,420,31,3,1000,-7,89,1000,1.5,true,false,false,null,\"0644\",\"3.2.0\",\"21:00\",\"5\",\".\",\"+\"]");
 }
 
-TEST(test_a_file_as_people_save_it_reads_like_a_clean_one)
+TEST(a_file_as_people_save_it_reads_like_a_clean_one)
 {
     STRV_FOREACH (text, STRV("a: |\n  x\n  y\n",
                              "\xef\xbb\xbf"
@@ -27,13 +27,13 @@ TEST(test_a_file_as_people_save_it_reads_like_a_clean_one)
     }
 }
 
-TEST(test_json_may_hold_several_documents_and_surrogate_pairs)
+TEST(json_may_hold_several_documents_and_surrogate_pairs)
 {
     g_autoptr(Json) documents = parse("{\"a\": \"\\ud83d\\ude00\"}\n{\"b\": 1}", NULL);
     assert_json(documents, "[{a: \"\xf0\x9f\x98\x80\"}, {b: 1}]");
 }
 
-TEST(test_own_keys_win_over_merged_ones)
+TEST(own_keys_win_over_merged_ones)
 {
     g_autoptr(Json) document =
         yaml("base: &base {mode: 1, path: a}\nbefore: {path: b, <<: *base}\nafter: {<<: [*base], path: c}");
@@ -41,7 +41,7 @@ TEST(test_own_keys_win_over_merged_ones)
     assert_json(json_at(document, "after"), "{path: c, mode: 1}");
 }
 
-TEST(test_mistakes_are_named_with_their_line)
+TEST(mistakes_are_named_with_their_line)
 {
     g_autoptr(GError) error = NULL;
     assert_null(parse("a: 1\nb: 2\na: 3\n", &error));
@@ -54,7 +54,7 @@ TEST(test_mistakes_are_named_with_their_line)
     assert_error(error, ERROR_INVALID_MANIFEST, "NUL");
 }
 
-TEST(test_an_alias_bomb_and_deep_nesting_are_refused)
+TEST(an_alias_bomb_and_deep_nesting_are_refused)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(GString) bomb = g_string_new("a0: &a0 [x, x]\n");
@@ -74,7 +74,7 @@ TEST(test_an_alias_bomb_and_deep_nesting_are_refused)
     assert_error(error, ERROR_LIMIT_EXCEEDED, "nested");
 }
 
-TEST(test_durations)
+TEST(durations)
 {
     int64_t duration = -1;
     assert_true(text_parse_duration("1h30m", &duration));
@@ -87,7 +87,7 @@ TEST(test_durations)
         assert_false(text_parse_duration(text, &duration));
 }
 
-TEST(test_printable_text_is_one_bounded_line)
+TEST(printable_text_is_one_bounded_line)
 {
     g_autofree char *escaped = text_printable("a\nb\033[2J\xff", 100);
     assert_string_equal(escaped, "a\\x0ab\\x1b[2J\xef\xbf\xbd");
@@ -98,14 +98,14 @@ TEST(test_printable_text_is_one_bounded_line)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_scalars_resolve_as_kubectl_resolves_them),
-        cmocka_unit_test(test_a_file_as_people_save_it_reads_like_a_clean_one),
-        cmocka_unit_test(test_json_may_hold_several_documents_and_surrogate_pairs),
-        cmocka_unit_test(test_own_keys_win_over_merged_ones),
-        cmocka_unit_test(test_mistakes_are_named_with_their_line),
-        cmocka_unit_test(test_an_alias_bomb_and_deep_nesting_are_refused),
-        cmocka_unit_test(test_durations),
-        cmocka_unit_test(test_printable_text_is_one_bounded_line),
+        cmocka_unit_test(scalars_resolve_as_kubectl_resolves_them),
+        cmocka_unit_test(a_file_as_people_save_it_reads_like_a_clean_one),
+        cmocka_unit_test(json_may_hold_several_documents_and_surrogate_pairs),
+        cmocka_unit_test(own_keys_win_over_merged_ones),
+        cmocka_unit_test(mistakes_are_named_with_their_line),
+        cmocka_unit_test(an_alias_bomb_and_deep_nesting_are_refused),
+        cmocka_unit_test(durations),
+        cmocka_unit_test(printable_text_is_one_bounded_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

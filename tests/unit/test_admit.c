@@ -1,0 +1,318 @@
+/* The coordinator's half of the protocol's race rules, one test each. */
+#include "coordinator/admit.h"
+#include "coordinator/effect.h"
+#include "coordinator/report.h"
+#include "tests/unit/testing.h"
+
+#define NOW (1800000000 * SECOND)
+#define HELD "slot: '{\"serial\": 1, \"time\": \"2027-01-15T08:00:00Z\"}'"
+#define NOT_READY "status: {conditions: [{type: Ready, status: Unknown}]}"
+#define ASKING "desiredConfig: new, state: Working, desiredDrain: drain-1"
+
+typedef struct {
+    Fleet *fleet;
+    Decisions decisions;
+} Bench;
+
+static void put(Bench *bench, Kind kind, const char *key, Json *json)
+{
+    fleet_update(bench->fleet, kind, key, json);
+    json_free(json);
+}
+
+/* NOTES are annotations by their short names, over those of a node that is Done with "old". */
+static void put_node(Bench *bench, const char *name, const char *notes, const char *rest)
+{
+    Json *node = yaml("{metadata: {name: %s, uid: u, resourceVersion: '7', labels: {worker: ''}}, %s}", name,
+                      rest ?: "status: {conditions: [{type: Ready, status: 'True'}]}");
+    g_autoptr(Json) given = yaml("{<<: {currentConfig: old, desiredConfig: old, state: Done}, %s}", notes);
+    for (Note note = 0; note < NOTE_COUNT; note++)
+        if (json_at(given, strchr(note_key(note), '/') + 1))
+            resource_annotate(node, note_key(note), json_string_at(given, strchr(note_key(note), '/') + 1));
+    put(bench, KIND_NODE, name, node);
+}
+
+static void put_ledger(Bench *bench, const char *slots_text)
+{
+    g_autoptr(Json) slots = yaml("%s", slots_text);
+    Json *ledger = admit_ledger_object(bench->fleet, slots);
+    json_set(json_at(ledger, "metadata"), "resourceVersion", json_text("5"));
+    put(bench, KIND_LEDGER, DEFAULT_NAMESPACE "/" LEDGER_NAME, ledger);
+}
+
+static void put_pool(Bench *bench, const char *target, const char *more)
+{
+    put(bench, KIND_MACHINE_CONFIG, target, yaml("metadata: {name: %s}", target));
+    put(bench, KIND_POOL, "worker",
+        yaml("{metadata: {name: worker}, spec: {nodeSelector: {matchLabels: {worker: ''}}, configuration: {name: %s}, "
+             "%s}}",
+             target, more));
+}
+
+static void decide(Bench *bench, int64_t now)
+{
+    if (bench->decisions.writes)
+        decisions_done(&bench->decisions);
+    bench->fleet->unsettled = false;
+    fleet_assign(bench->fleet);
+    bench->decisions = admit(bench->fleet, now);
+}
+
+static Json *patch_of(const Bench *bench, const char *name)
+{
+    ARRAY_FOREACH (const NodeWrite, write, bench->decisions.writes)
+        if (str_equal(write->member->name, name))
+            return write->patch;
+    return NULL;
+}
+
+static bool clears(Json *patch, Note note)
+{
+    Json *value = NULL;
+    return json_object_object_get_ex(json_at(patch, "metadata", "annotations"), note_key(note), &value) && !value;
+}
+
+static void bench_done(Bench *bench)
+{
+    decisions_done(&bench->decisions);
+    fleet_free(bench->fleet);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Bench, bench_done)
+
+/* A pool with the target "new" and a budget of 1, and nodes a and b that run "old". */
+static Bench bench_new(void)
+{
+    Bench bench = {.fleet = fleet_new(DEFAULT_NAMESPACE, DEFAULT_TARGET_NAMESPACE)};
+    bench.fleet->slot_grace = MINUTE;
+    put_pool(&bench, "new", "");
+    put_node(&bench, "a", "", NULL);
+    put_node(&bench, "b", "", NULL);
+    put_ledger(&bench, "{}");
+    return bench;
+}
+
+#define A_IN_LEDGER "{a: {serial: 1, uid: u}}"
+
+TEST(an_admission_swaps_the_ledger_first_and_then_patches_the_node_once)
+{
+    g_auto(Bench) bench = bench_new();
+    decide(&bench, NOW);
+    assert_json(bench.decisions.ledger, "{a: {serial: 1, uid: u, cards: 0}}");
+    assert_int_equal(bench.decisions.writes->len, 0);
+    g_autoptr(Json) swap = admit_ledger_object(bench.fleet, bench.decisions.ledger);
+    assert_string_equal(resource_version(swap), "5");
+
+    put_ledger(&bench, A_IN_LEDGER);
+    decide(&bench, NOW);
+    Json *patch = patch_of(&bench, "a");
+    assert_true(!bench.decisions.ledger && resource_annotation(patch, note_key(NOTE_SLOT)));
+    assert_string_equal(resource_annotation(patch, note_key(NOTE_DESIRED_CONFIG)), "new");
+    assert_string_equal(resource_version(patch), "7");
+}
+
+TEST(a_release_changes_the_node_first_and_only_with_no_request_pending)
+{
+    g_auto(Bench) bench = bench_new();
+    put_ledger(&bench, A_IN_LEDGER);
+    put_node(&bench, "a", HELD ", currentConfig: new, desiredConfig: new, desiredDrain: uncordon-1", NULL);
+    decide(&bench, NOW);
+    assert_null(patch_of(&bench, "a"));
+
+    put_node(&bench, "a", HELD ", currentConfig: new, desiredConfig: new", NULL);
+    decide(&bench, NOW);
+    assert_true(clears(patch_of(&bench, "a"), NOTE_SLOT) && !bench.decisions.ledger);
+
+    put_node(&bench, "a", "lastSlot: '{\"serial\": 1}', currentConfig: new, desiredConfig: new", NULL);
+    decide(&bench, NOW);
+    assert_json(bench.decisions.ledger, "{b: {serial: 1, uid: u, cards: 0}}");
+}
+
+TEST(a_deleted_nodes_slot_expires_and_a_silent_ones_never)
+{
+    g_auto(Bench) bench = bench_new();
+    put_ledger(&bench, A_IN_LEDGER);
+    put_node(&bench, "a", HELD ", desiredConfig: new, state: Working", NOT_READY);
+    decide(&bench, NOW + 1000 * HOUR);
+    assert_null(bench.decisions.ledger);
+
+    put(&bench, KIND_NODE, "a", NULL);
+    put_ledger(&bench, "{a: {missingSince: '2027-01-15T08:00:00.000000Z'}}");
+    decide(&bench, NOW + MINUTE - 1);
+    assert_null(bench.decisions.ledger);
+    decide(&bench, NOW + MINUTE);
+    assert_json(bench.decisions.ledger, "{b: {serial: 1, uid: u, cards: 0}}");
+}
+
+TEST(a_node_that_registers_again_keeps_its_slot_even_when_held)
+{
+    g_auto(Bench) bench = bench_new();
+    put_ledger(&bench, "{a: {serial: 4, uid: before, cards: 2}}");
+    put_node(&bench, "a", "desiredConfig: new, state: Working, hold: x", NULL);
+    decide(&bench, NOW);
+    assert_json(bench.decisions.ledger, "{a: {serial: 1, uid: u, cards: 2}}");
+    put_ledger(&bench, A_IN_LEDGER);
+    decide(&bench, NOW);
+    assert_true(!bench.decisions.ledger && !patch_of(&bench, "a"));
+}
+
+TEST(a_drain_is_served_only_to_a_slot_holder)
+{
+    g_auto(Bench) bench = bench_new();
+    put_ledger(&bench, A_IN_LEDGER);
+    put_node(&bench, "a", HELD ", " ASKING, NULL);
+    put_node(&bench, "b", ASKING, NULL);
+    decide(&bench, NOW);
+    assert_int_equal(bench.decisions.serving->len, 1);
+    assert_ptr_equal(bench.decisions.serving->pdata[0], fleet_member(bench.fleet, "a"));
+    assert_ptr_equal(bench.decisions.waiting->pdata[0], fleet_member(bench.fleet, "b"));
+}
+
+TEST(a_holder_is_retargeted_without_needing_room)
+{
+    g_auto(Bench) bench = bench_new();
+    put_pool(&bench, "newer", "");
+    put_ledger(&bench, A_IN_LEDGER);
+    put_node(&bench, "a", HELD ", " ASKING, NULL);
+    put_node(&bench, "b", "", "spec: {unschedulable: true}");
+    decide(&bench, NOW);
+    assert_string_equal(resource_annotation(patch_of(&bench, "a"), note_key(NOTE_DESIRED_CONFIG)), "newer");
+}
+
+TEST(a_node_that_is_out_counts_against_others_and_never_against_itself)
+{
+    g_auto(Bench) bench = bench_new();
+    put_node(&bench, "b", "", "spec: {unschedulable: true}");
+    decide(&bench, NOW);
+    assert_json(bench.decisions.ledger, "{b: {serial: 1, uid: u, cards: 0}}");
+}
+
+TEST(the_gate_is_checked_again_at_the_drain)
+{
+    g_auto(Bench) bench = bench_new();
+    put_pool(&bench, "new", "paused: true");
+    put_ledger(&bench, A_IN_LEDGER);
+    put_node(&bench, "a", HELD ", " ASKING, NULL);
+    decide(&bench, NOW);
+    assert_true(!bench.decisions.serving->len && clears(patch_of(&bench, "a"), NOTE_SLOT));
+}
+
+TEST(only_the_patch_that_cordons_marks_the_cordon_and_an_uncordon_drops_the_mark)
+{
+    g_auto(Bench) bench = bench_new();
+    put_node(&bench, "a", HELD ", " ASKING, "spec: {unschedulable: true}");
+    put_node(&bench, "b", "cordoned: earlier", NULL);
+    decide(&bench, NOW);
+    assert_true(clears(patch_of(&bench, "b"), NOTE_CORDONED));
+
+    const Member *member = fleet_member(bench.fleet, "a");
+    g_auto(Effect) effect = effect_wanted(member);
+    g_autoptr(Json) patch = resource_new_patch(NULL);
+    effect_apply(member, &effect, NULL, NOW, patch);
+    assert_null(resource_annotation(patch, note_key(NOTE_CORDONED)));
+    effect_undo(member, patch);
+    assert_null(json_at(patch, "spec"));
+}
+
+TEST(a_drain_that_times_out_gives_up_its_cordon_and_slot_and_backs_off)
+{
+    g_auto(Bench) bench = bench_new();
+    put(&bench, KIND_NODE, "b", NULL);
+    put_node(&bench, "a", HELD ", cordoned: earlier, " ASKING, "spec: {unschedulable: true}");
+    decide(&bench, NOW);
+    g_autoptr(Json) patch = resource_new_patch(NULL);
+    admit_give_up(fleet_member(bench.fleet, "a"), "DisruptionBudget: x", NOW, patch);
+    assert_json(json_at(patch, "spec"), "{unschedulable: null}");
+    assert_true(clears(patch, NOTE_SLOT));
+
+    g_autofree char *notes =
+        g_strdup_printf(ASKING ", lastSlot: '%s'", resource_annotation(patch, note_key(NOTE_LAST_SLOT)));
+    put_node(&bench, "a", notes, NULL);
+    decide(&bench, NOW + SECOND);
+    assert_null(bench.decisions.ledger);
+    decide(&bench, bench.decisions.wake_at);
+    assert_json(bench.decisions.ledger, "{a: {serial: 2, uid: u, cards: 0}}");
+}
+
+TEST(a_failed_host_that_keeps_its_drain_keeps_its_slot)
+{
+    g_auto(Bench) bench = bench_new();
+    put_ledger(&bench, A_IN_LEDGER);
+    put_node(&bench, "a",
+             HELD ", desiredConfig: new, state: Degraded, desiredDrain: drain-1, lastAppliedDrain: drain-1, "
+                  "progress: '{\"target\": \"new\", \"phase\": \"Failed\"}'",
+             NULL);
+    decide(&bench, NOW);
+    assert_true(!patch_of(&bench, "a") && !bench.decisions.ledger);
+}
+
+TEST(a_canary_that_gave_up_its_slot_blocks_nobody)
+{
+    g_auto(Bench) bench = bench_new();
+    put(&bench, KIND_POLICY, "p", yaml("{metadata: {name: p}, spec: {canary: {nodes: 1}}}"));
+    put_node(&bench, "a", ASKING ", hold: x", NULL);
+    decide(&bench, NOW);
+    assert_non_null(json_at(bench.decisions.ledger, "b"));
+}
+
+TEST(a_serial_that_two_nodes_claim_is_flashed_on_neither)
+{
+    g_auto(Bench) bench = bench_new();
+    put(&bench, KIND_TARGET, DEFAULT_TARGET_NAMESPACE "/t", yaml("metadata: {name: t}"));
+    put(&bench, KIND_SET, "n/s",
+        yaml("{metadata: {name: s, namespace: n_, annotations: {refit.dev/target: t}}, "
+             "spec: {dpuTemplate: {spec: {bfb: {name: b}, dpuFlavor: f}}}}"));
+    const char *claim = "inventory: '{\"dpus\": [{\"serial\": \"MT1\", \"updatable\": true}]}'";
+    put_node(&bench, "a", claim, NULL);
+    decide(&bench, NOW);
+    assert_non_null(fleet_member(bench.fleet, "a")->wanted_dpus);
+    put_node(&bench, "b", claim, NULL);
+    decide(&bench, NOW);
+    assert_true(!fleet_member(bench.fleet, "a")->wanted_dpus && !fleet_member(bench.fleet, "b")->wanted_dpus);
+}
+
+static void assert_verdict(Bench *bench, int64_t now, Standing standing, const char *code)
+{
+    decide(bench, now);
+    g_autoptr(Json) slots = admit_read_ledger(bench->fleet);
+    g_autoptr(Gate) gate = gate_new(bench->fleet, slots, now);
+    g_auto(Verdict) verdict = report_member(gate, fleet_member(bench->fleet, "a"), true);
+    assert_string_equal(standing_name(verdict.standing), standing_name(standing));
+    assert_string_equal(verdict.code, code);
+}
+
+TEST(silence_becomes_no_progress_and_never_a_failure)
+{
+    g_auto(Bench) bench = bench_new();
+    put_ledger(&bench, A_IN_LEDGER);
+    put_node(&bench, "a", HELD ", desiredConfig: new", NULL);
+    assert_verdict(&bench, NOW + SECOND, STANDING_UPDATING, "AgentSilent");
+    assert_verdict(&bench, NOW + HOUR, STANDING_BLOCKED, "AgentSilent");
+
+    put_node(&bench, "a",
+             HELD ", " ASKING
+                  ", lastAppliedDrain: drain-1, progress: '{\"target\": \"new\", \"phase\": \"Rebooting\"}'",
+             NOT_READY);
+    assert_verdict(&bench, NOW + 10 * MINUTE, STANDING_UPDATING, "Rebooting");
+    assert_verdict(&bench, NOW + HOUR, STANDING_BLOCKED, "HostDown");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_admission_swaps_the_ledger_first_and_then_patches_the_node_once),
+        cmocka_unit_test(a_release_changes_the_node_first_and_only_with_no_request_pending),
+        cmocka_unit_test(a_deleted_nodes_slot_expires_and_a_silent_ones_never),
+        cmocka_unit_test(a_node_that_registers_again_keeps_its_slot_even_when_held),
+        cmocka_unit_test(a_drain_is_served_only_to_a_slot_holder),
+        cmocka_unit_test(a_holder_is_retargeted_without_needing_room),
+        cmocka_unit_test(a_node_that_is_out_counts_against_others_and_never_against_itself),
+        cmocka_unit_test(the_gate_is_checked_again_at_the_drain),
+        cmocka_unit_test(only_the_patch_that_cordons_marks_the_cordon_and_an_uncordon_drops_the_mark),
+        cmocka_unit_test(a_drain_that_times_out_gives_up_its_cordon_and_slot_and_backs_off),
+        cmocka_unit_test(a_failed_host_that_keeps_its_drain_keeps_its_slot),
+        cmocka_unit_test(a_canary_that_gave_up_its_slot_blocks_nobody),
+        cmocka_unit_test(a_serial_that_two_nodes_claim_is_flashed_on_neither),
+        cmocka_unit_test(silence_becomes_no_progress_and_never_a_failure),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

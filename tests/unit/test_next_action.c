@@ -1,0 +1,128 @@
+/* The agent's half of the protocol's race rules. */
+#include "agent/situation.h"
+#include "common/kube/resource.h"
+#include "tests/unit/testing.h"
+
+#define ON_OLD "current: {id: g0, target: old, config: old}"
+#define PREPARED                                                                                                       \
+    ON_OLD ", transaction: {phase: Prepared, generation: {id: g1, target: new, config: new}, needs: {drain: true}}"
+
+typedef struct {
+    NextAction action;
+    Json *patch;
+} Answer;
+
+static void answer_done(Answer *answer)
+{
+    json_free(answer->patch);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Answer, answer_done)
+
+/* NOTES are annotations by their short names; NULL is a Node that the agent cannot see. */
+static Answer ask(const char *journal_text, const char *notes, bool cordoned)
+{
+    g_autoptr(Json) stored = yaml("{<<: {format: 1, current: {}}, %s}", journal_text);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Journal) journal = journal_from_json(stored, &error);
+    assert_string_equal(error ? error->message : "", "");
+    g_autoptr(Json) object =
+        yaml("{metadata: {name: a, resourceVersion: '7'}, spec: {unschedulable: %s}}", cordoned ? "true" : "false");
+    g_autoptr(Json) given = yaml("{<<: {currentConfig: old, desiredConfig: new}, %s}", notes ?: "");
+    for (Note note = 0; note < NOTE_COUNT; note++)
+        if (json_at(given, strchr(note_key(note), '/') + 1))
+            resource_annotate(object, note_key(note), json_string_at(given, strchr(note_key(note), '/') + 1));
+
+    g_autoptr(Node) node = notes ? node_new(object) : NULL;
+    Situation situation = {.node = node, .journal = journal, .refusal = &(Refusal){0}, .boot_id = "b", .now = HOUR};
+    Answer answer = {next_action(&situation), resource_new_patch(NULL)};
+    if (node)
+        status_patch(&situation, answer.patch);
+    return answer;
+}
+
+static void check(const char *journal, const char *notes, bool cordoned, NextKind kind, Note note, const char *value)
+{
+    g_auto(Answer) answer = ask(journal, notes, cordoned);
+    assert_int_equal(answer.action.kind, kind);
+    assert_string_equal(resource_annotation(answer.patch, note_key(note)) ?: "", value);
+}
+
+TEST(apply_waits_for_the_answer_to_this_very_request)
+{
+    check(PREPARED, "", false, NEXT_WAIT, NOTE_DESIRED_DRAIN, "drain-g1");
+    check(PREPARED, "desiredDrain: drain-g0, lastAppliedDrain: drain-g0", true, NEXT_WAIT, NOTE_DESIRED_DRAIN,
+          "drain-g1");
+    check(PREPARED, "desiredDrain: drain-g1, lastAppliedDrain: drain-g0", true, NEXT_WAIT, NOTE_DESIRED_DRAIN, "");
+    check(PREPARED, "desiredDrain: drain-g1, lastAppliedDrain: drain-g1", true, NEXT_APPLY, NOTE_DESIRED_DRAIN, "");
+}
+
+TEST(an_answer_is_void_once_the_node_is_uncordoned_or_held)
+{
+    check(PREPARED, "desiredDrain: drain-g1, lastAppliedDrain: drain-g1", false, NEXT_PREPARE, NOTE_STATE, "Working");
+    check(PREPARED, "desiredDrain: drain-g1, lastAppliedDrain: drain-g1, hold: x", true, NEXT_WAIT, NOTE_DESIRED_DRAIN,
+          "");
+}
+
+TEST(a_change_of_target_withdraws_the_drain_and_spends_its_token)
+{
+    check(PREPARED, "desiredConfig: other, desiredDrain: drain-g1, lastAppliedDrain: drain-g1", true, NEXT_WAIT,
+          NOTE_DESIRED_DRAIN, "uncordon-g1");
+    check(PREPARED, "desiredDrain: uncordon-g1, lastAppliedDrain: drain-g1", true, NEXT_WAIT, NOTE_DESIRED_DRAIN, "");
+    check(PREPARED, "desiredDrain: uncordon-g1, lastAppliedDrain: uncordon-g1", false, NEXT_PREPARE, NOTE_DESIRED_DRAIN,
+          "");
+}
+
+TEST(done_comes_only_after_the_uncordon)
+{
+    const char *committed = "current: {id: g1, target: new, config: new}";
+    check(committed, "desiredDrain: uncordon-g1, lastAppliedDrain: drain-g1", true, NEXT_WAIT, NOTE_STATE, "Working");
+    check(committed, "desiredDrain: uncordon-g1, lastAppliedDrain: uncordon-g1", false, NEXT_WAIT, NOTE_STATE, "Done");
+}
+
+TEST(a_transaction_goes_on_without_the_api_server)
+{
+    g_auto(Answer) answer =
+        ask("transaction: {phase: Rebooting, bootId: a, generation: {id: g1, target: new, config: new}}", NULL, false);
+    assert_int_equal(answer.action.kind, NEXT_RESUME);
+}
+
+TEST(a_failed_target_is_tried_again_only_on_request_or_while_its_cause_is_transient)
+{
+#define FAILED(code, more) ON_OLD ", failure: {target: new, error: {code: " code ", message: m}, " more "}"
+    check(FAILED("Unhealthy", "attempts: 1"), "", false, NEXT_WAIT, NOTE_REASON, "Unhealthy: m");
+    check(FAILED("Unhealthy", "attempts: 1"), "retry: x", false, NEXT_PREPARE, NOTE_STATE, "Working");
+    check(FAILED("Unhealthy", "attempts: 1"), "desiredConfig: old", false, NEXT_PREPARE, NOTE_STATE, "Working");
+    check(FAILED("ApiLost", "attempts: 2"), "", false, NEXT_PREPARE, NOTE_STATE, "Degraded");
+    check(FAILED("ApiLost", "attempts: 3"), "", false, NEXT_WAIT, NOTE_STATE, "Degraded");
+}
+
+TEST(a_healthy_host_gives_its_drain_back_and_a_broken_one_keeps_it)
+{
+    const char *drained = "desiredDrain: drain-g1, lastAppliedDrain: drain-g1";
+    check(FAILED("Unhealthy", "broken: false"), drained, true, NEXT_WAIT, NOTE_DESIRED_DRAIN, "uncordon-g1");
+    check(FAILED("InstallFailed", "broken: true"), drained, true, NEXT_WAIT, NOTE_DESIRED_DRAIN, "");
+}
+
+TEST(adoption_restores_what_the_journal_knows)
+{
+    const char *bare = "currentConfig: '', desiredConfig: ''";
+    check("", bare, false, NEXT_WAIT, NOTE_DESIRED_CONFIG, "adopted");
+    check(PREPARED, bare, false, NEXT_WAIT, NOTE_DESIRED_CONFIG, "old");
+    g_auto(Answer) answer = ask(ON_OLD, bare, false);
+    assert_string_equal(resource_version(answer.patch), "7");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(apply_waits_for_the_answer_to_this_very_request),
+        cmocka_unit_test(an_answer_is_void_once_the_node_is_uncordoned_or_held),
+        cmocka_unit_test(a_change_of_target_withdraws_the_drain_and_spends_its_token),
+        cmocka_unit_test(done_comes_only_after_the_uncordon),
+        cmocka_unit_test(a_transaction_goes_on_without_the_api_server),
+        cmocka_unit_test(a_failed_target_is_tried_again_only_on_request_or_while_its_cause_is_transient),
+        cmocka_unit_test(a_healthy_host_gives_its_drain_back_and_a_broken_one_keeps_it),
+        cmocka_unit_test(adoption_restores_what_the_journal_knows),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
