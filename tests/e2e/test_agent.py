@@ -114,7 +114,8 @@ def test_a_failed_download_leaves_the_working_pair_in_place(fleet):
     fleet.roll(pool(), machine_config(files={"/etc/app.conf": "1", "/usr/bin/app": "1"}))
     remote = {"source": fleet.files.url("app"), "verification": {"hash": "sha256-" + (
         "d4735e3a265e16eee03f59718b9b5d03019c07d8b6c51f90da3a666eec13ab35")}}
-    target = fleet.render(machine_config(files=[file("/etc/app.conf", "2"), {"path": "/usr/bin/app", "contents": remote}]))
+    target = fleet.render(machine_config(files=[file("/etc/app.conf", "2"),
+                                                {"path": "/usr/bin/app", "contents": remote}]))
     assert fleet.await_node("host-1", degraded).json("progress")["retryable"]
     assert (host.read("/etc/app.conf"), host.read("/usr/bin/app"), fleet.drains("host-1")) == ("1", "1", 1)
     fleet.files.publish("app", b"2")

@@ -1,4 +1,4 @@
-"""Kernel arguments, OS images and dnf against stand-ins. test_machine.py has real GRUB, and test_systemd.py real apt."""
+"""Kernel arguments, OS images and dnf against stand-ins. test_machine.py has real GRUB; test_systemd.py, apt."""
 import json
 import shlex
 import sys
@@ -118,7 +118,8 @@ def test_an_os_image_is_booted_and_a_bad_one_is_left_again(host, tool):
 
 
 def test_rpm_ostree_downloads_first_and_takes_kernel_arguments(host):
-    host.apply(*image_based(host, "rpm-ostree"), machine_config(osImageURL="example.com/os:2", kernelArguments=["a", "a"]))
+    host.apply(*image_based(host, "rpm-ostree"),
+               machine_config(osImageURL="example.com/os:2", kernelArguments=["a", "a"]))
     assert host.read("/proc/cmdline") == "root=/dev/vda a a" and host.reboots() == 1
     assert [call[2] for call in system(host)["calls"] if "rebase" in call] == ["--download-only", "--cache-only"]
 

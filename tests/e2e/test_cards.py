@@ -44,19 +44,22 @@ def test_a_terminal_gets_a_progress_bar(make_host, tmp_path):
     host = make_host(cards=[{}])
     terminal, other_end = pty.openpty()
     subprocess.run([BUILD / "refitctl", f"--root={host.root}", "dpu", "install",
-                    write_bfb(tmp_path / "a.bfb", size=1 << 20)], stderr=other_end, stdout=subprocess.DEVNULL, check=True)
+                    write_bfb(tmp_path / "a.bfb", size=1 << 20)], stderr=other_end, stdout=subprocess.DEVNULL,
+                   check=True)
     assert b"[###########.............] Pushing 49%" in os.read(terminal, 1 << 16)
 
 
 def damage(path, how):
     content = path.read_bytes()
     path.write_bytes({"flip": content[:-20] + bytes([content[-20] ^ 1]) + content[-19:], "cut": content[:-8],
-                      "cut at an image": content[:24 + 1008], "html": b"<html>" * 100, "tail": content + b"x" * 24}[how])
+                      "cut at an image": content[:24 + 1008], "html": b"<html>" * 100,
+                      "tail": content + b"x" * 24}[how])
     return path
 
 
-@pytest.mark.parametrize("how, message", [("flip", "fails its CRC"), ("cut", "truncated"), ("cut at an image", "truncated"),
-                                          ("html", "not a BFB file"), ("tail", "no image header")])
+@pytest.mark.parametrize("how, message",
+                         [("flip", "fails its CRC"), ("cut", "truncated"), ("cut at an image", "truncated"),
+                          ("html", "not a BFB file"), ("tail", "no image header")])
 def test_a_corrupt_image_never_reaches_a_card(make_host, install, tmp_path, how, message):
     host = make_host(cards=[{}])
     assert message in install(host, image=damage(write_bfb(tmp_path / "a.bfb"), how), status=1)

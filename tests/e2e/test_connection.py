@@ -88,7 +88,8 @@ def test_an_unreachable_server_is_named_and_the_agent_catches_up_afterwards(flee
     before = snapshot(host.root)
     relay.cut()
     target = fleet.render(pool(), machine_config(files={"/etc/motd": "new"}))
-    wait_for(lambda: f"ApiUnreachable: cannot read nodes: the API server at {relay.url}" in host.agent.output(), "a log")
+    wait_for(lambda: f"ApiUnreachable: cannot read nodes: the API server at {relay.url}" in host.agent.output(),
+             "a log")
     assert snapshot(host.root) == before
     assert "ApiUnreachable" in status(host.agent.command[3].split("=")[1]).stderr
     relay.refusing = False

@@ -15,7 +15,8 @@ SET = "DPUSet", "cards"
 
 
 def image(fleet, version="4.9.0", name="image", **contents):
-    return bfb(fleet.files.url(write_bfb(fleet.files.directory / f"{name}-{version}.bfb", version, **contents).name), name)
+    return bfb(fleet.files.url(write_bfb(fleet.files.directory / f"{name}-{version}.bfb", version, **contents).name),
+               name)
 
 
 def pushes(*hosts):
@@ -54,7 +55,8 @@ def test_a_config_and_cards_share_one_drain_and_nothing_is_downloaded_during_it(
 
     wait_for(lambda: fleet.api.get(*SET)["status"]["dpuStatistics"] == {"Ready": 6}, "the statistics")
     dpu = dpus(fleet)["host-1-mthost1x0"]
-    assert (dpu["spec"]["pciAddress"], dpu["spec"]["bfb"], dpu["status"]["bfbVersion"]) == ("0000-03-00", "image", "4.9.0")
+    assert (dpu["spec"]["pciAddress"], dpu["spec"]["bfb"], dpu["status"]["bfbVersion"]) == ("0000-03-00", "image",
+                                                                                            "4.9.0")
     assert len(fleet.api.list("DPUDevice")) == 6
     status = fleet.api.get("BFB", "image")["status"]
     assert (status["phase"], status["versions"]) == ("Ready", {"bsp": "4.9.0"})
@@ -125,7 +127,8 @@ def test_a_set_says_when_it_matches_nothing_overlaps_or_has_fields_that_are_not_
     assert pushes(host) == [1] and "NoMatch" in fleet.ctl("why", "dpuset/none")
 
 
-@pytest.mark.parametrize("fault, reason", [("missing", "HTTP 404"), ("corrupt", "CorruptImage"), ("digest", "DigestMismatch")])
+@pytest.mark.parametrize("fault, reason",
+                         [("missing", "HTTP 404"), ("corrupt", "CorruptImage"), ("digest", "DigestMismatch")])
 def test_a_bad_image_is_reported_on_its_objects_and_holds_up_no_other_work(fleet, fault, reason):
     host = fleet.add_host("host-1", cards=[{}])
     source = image(fleet)
@@ -267,8 +270,10 @@ def test_adoption_flashes_nothing_until_the_target_changes(fleet, how):
     host = fleet.add_host("host-1", cards=[{}])
     annotations = {"refit.dev/adopt": "true"} if how == "annotation" else {}
     if how == "dpf":
-        fleet.api.create(manifest("DPU", "host-1-mthost1x0", {"bfb": "image", "dpuFlavor": "flavor", "dpuNodeName": "host-1",
-                                                              "serialNumber": "MTHOST1X0"}, finalizers=[DPF + "dpu-protection"]))
+        fleet.api.create(manifest("DPU", "host-1-mthost1x0",
+                                  {"bfb": "image", "dpuFlavor": "flavor", "dpuNodeName": "host-1",
+                                   "serialNumber": "MTHOST1X0"},
+                                  finalizers=[DPF + "dpu-protection"]))
         fleet.api.patch("DPU", "host-1-mthost1x0", {"status": {"phase": "Ready"}}, subresource="status")
     fleet.api.apply(image(fleet), flavor(), dpu_set(annotations=annotations))
     await_ready(fleet)
@@ -344,7 +349,8 @@ def test_node_labels_change_in_place(fleet, with_effect):
     host = fleet.add_host("host-1", cards=[{}])
 
     def labelled(**labels):
-        return dpu_set(effect={"drain": True, "applyOnLabelChange": with_effect}, template={"cluster": {"nodeLabels": labels}})
+        return dpu_set(effect={"drain": True, "applyOnLabelChange": with_effect},
+                       template={"cluster": {"nodeLabels": labels}})
     fleet.api.apply(image(fleet), flavor(), labelled(a="1", b="1"))
     await_cards(fleet)
     fleet.api.create(objects.manifest("Node", "host-1-mthost1x0", labels={"own": "x"}))

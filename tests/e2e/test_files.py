@@ -162,7 +162,8 @@ def test_a_directory_that_others_have_used_stays(host):
      "DigestMismatch"),
     (machine_config(files=[{"path": "/etc/x", "contents": {"source": "https://a/b"}}]), "without verification.hash"),
     (machine_config(files=[{"path": "/etc/x", "contents": {"source": "s3://a/b"}}]), "s3"),
-    (manifest("MachineConfig", "x", {"config": {"ignition": {"version": "3.4.0"}, "storage": {"luks": [{"name": "x"}]}}}),
+    (manifest("MachineConfig", "x",
+              {"config": {"ignition": {"version": "3.4.0"}, "storage": {"luks": [{"name": "x"}]}}}),
      "Unsupported: the config asks for config.storage.luks"),
     (machine_config(kernelArguments=["a=1"]), "Unsupported: kernelArguments"),
     (machine_config(extensions=["usbguard"], kernelType="realtime"), "Unsupported: extensions and kernelType"),
@@ -241,7 +242,8 @@ def test_a_user_cannot_redirect_a_root_write(host):
 
 def test_remote_sources_are_verified_and_then_need_no_server(host, files):
     url = files.publish("big", gzip.compress(b"remote"))
-    contents = {"source": url + "?token=secret", "compression": "gzip", "httpHeaders": [{"name": "X-Key", "value": "k"}],
+    contents = {"source": url + "?token=secret", "compression": "gzip",
+                "httpHeaders": [{"name": "X-Key", "value": "k"}],
                 "verification": {"hash": "sha512-" + hashlib.sha512(b"remote").hexdigest()}}
     config = machine_config(files=[{"path": "/etc/remote", "contents": contents}])
     host.apply(config)
@@ -308,7 +310,8 @@ def test_a_check_that_failed_before_is_not_held_against_the_update(host):
 def test_under_root_no_command_runs_unless_it_is_named(host, tmp_path):
     checked = policy(health={"commands": [["touch", str(tmp_path / "ran")]]},
                      disruption={"files": [rule("/etc/x", "Restart ssh.service")]})
-    assert "Skipped under --root: restart ssh.service" in host.apply(checked, machine_config(files={"/etc/x": ""})).stderr
+    assert "Skipped under --root: restart ssh.service" in host.apply(checked,
+                                                                     machine_config(files={"/etc/x": ""})).stderr
     assert not (tmp_path / "ran").exists()
 
 

@@ -46,7 +46,8 @@ def test_broken_cards_and_other_makes_appear_and_are_marked(host):
     write_function(host.root, "0000:05:00.0", 0x8086, 0x1452)
     write_function(host.root, "0000:06:00.0", 0x177d, 0xb900)
     for number, device in enumerate([0x1002, 0x1002, 0x1004]):
-        write_function(host.root, f"0000:1{number}:00.0", 0x1dd8, device, parent=f"pci0/0000:08:00.0/0000:09:0{number}.0")
+        write_function(host.root, f"0000:1{number}:00.0", 0x1dd8, device,
+                       parent=f"pci0/0000:08:00.0/0000:09:0{number}.0")
     (write_function(host.root, "0000:20:00.0", MELLANOX, 0xa2dc) / "device").unlink()
     cards = inventory(host)["dpus"]
     assert [card["model"] for card in cards] == ["BlueField-3", "BlueField-3", "BlueField-1", "BlueField-4",

@@ -111,7 +111,8 @@ def hostile_manifests():
     yield "larger than 32 MiB", lambda: "#" * (33 << 20)
     yield "nested more than", lambda: '{"a":' * 100000
     yield "more than 500000 values", lambda: '{"a":[' + "{}," * 5000000 + "{}]}"
-    yield "aliases expanded", lambda: "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+    yield "aliases expanded", lambda: "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n"
+                                                                for n in range(60))
 
 
 @pytest.mark.parametrize("message, text", hostile_manifests())

@@ -1,19 +1,16 @@
 """Seeded random configs."""
 import json
-import os
 import random
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from lab.host import snapshot
+from lab.ignition import allow_ignition, run_ignition
 from lab.objects import data_url, file, machine_config
 
 PATHS = ["/etc/motd", "/etc/a", "/etc/a/b", "/etc/a/b/c", "/etc/a.b", "/etc/link", "/etc/link/x", "/opt", "/opt/x",
          "/lib/x", "/usr/lib/x", "/usr/lib/vendor", "/etc/systemd/system/own.service", "/home/u1/file"]
 UNIT = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"
-IGNITION = Path("/usr/lib/dracut/modules.d/30ignition/ignition")
 
 
 def furnish(host):
@@ -22,7 +19,8 @@ def furnish(host):
     host.write("/etc/systemd/system/own.service", UNIT)
     host.write("/root/.ssh/authorized_keys", "ssh-rsa own\n", 0o600)
     host.path("/etc/systemd/system/multi-user.target.wants").mkdir()
-    host.path("/etc/systemd/system/multi-user.target.wants/vendor.service").symlink_to("/lib/systemd/system/vendor.service")
+    host.path("/etc/systemd/system/multi-user.target.wants/vendor.service").symlink_to(
+        "/lib/systemd/system/vendor.service")
     host.path("/lib").symlink_to("usr/lib")
     host.path("/etc/link").symlink_to("../usr/lib")
     os.setxattr(host.path("/usr/lib/vendor"), "user.x", b"1")
@@ -64,7 +62,8 @@ def test_any_sequence_of_configs_and_then_none_restores_the_tree_and_applying_tw
         config, before = random_config(rng), snapshot(host.root)
         result = host.apply(config, status=None)
         if result.returncode:
-            assert result.stderr.split(":")[0] in ("InvalidConfig", "PathConflict", "UnknownUnit", "UnsafePath"), result.stderr
+            assert result.stderr.split(":")[0] in ("InvalidConfig", "PathConflict", "UnknownUnit",
+                                                   "UnsafePath"), result.stderr
             assert snapshot(host.root) == before
             continue
         applied += 1
@@ -80,8 +79,7 @@ def test_ignition_gives_the_same_tree(make_host, tmp_path, seed):
     rng = random.Random(seed)
     ours, theirs = make_host(), make_host()
     for host in ours, theirs:
-        (host.root / "etc/selinux").mkdir()
-        (host.root / "etc/selinux/config").write_text("SELINUXTYPE=targeted\n")
+        allow_ignition(host)
     owners = [{}, {"user": {"id": 1}}, {"user": {"name": "daemon"}, "group": {"name": "adm"}}]
     config = machine_config(
         version="3.3.0",
@@ -96,13 +94,7 @@ def test_ignition_gives_the_same_tree(make_host, tmp_path, seed):
     ours.apply(config)
 
     (tmp_path / "config.ign").write_text(json.dumps(config["spec"]["config"]))
-    # Debian's build always ends by running setfiles.
-    (tmp_path / "setfiles").symlink_to("/bin/true")
-    result = subprocess.run(
-        [IGNITION, "-platform=file", "-stage=files", f"-root={theirs.root}", f"-config-cache={tmp_path}/config.ign",
-         f"-state-file={tmp_path}/state", f"-neednet={tmp_path}/neednet", "-log-to-stdout"],
-        capture_output=True, text=True, env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
-    assert result.returncode == 0, result.stdout[-500:]
+    run_ignition(theirs, tmp_path / "config.ign")
     expected = snapshot(theirs.root)
     del expected["/etc/.ignition-result.json"]
     assert snapshot(ours.root) == expected

@@ -17,7 +17,8 @@ class Bench:
 
     def __init__(self, fleet, **traits):
         self.fleet = fleet
-        fleet.start_coordinator("--dpu-install-interface=redfish", f"--listen=127.0.0.1:{free_port()}", "--dpu-timeout=6s",
+        fleet.start_coordinator("--dpu-install-interface=redfish", f"--listen=127.0.0.1:{free_port()}",
+                                "--dpu-timeout=6s",
                                 f"--image-cache={fleet.directory}/cache")
         self.host = fleet.add_host("host-1", cards=[{"owner": "bmc", "install_time": 0.5, **traits}], tools=True)
         self.card = self.host.cards[0]
@@ -27,9 +28,11 @@ class Bench:
         fleet.closers.append(self.bmc.stop)
 
     def start(self, password=PASSWORD, authority=None, pin=None, spec=None, **contents):
-        secret = {"password": password + "\n", **({} if pin else {"ca.crt": (authority or self.authority).certificate.read_text()})}
+        secret = {"password": password + "\n",
+                  **({} if pin else {"ca.crt": (authority or self.authority).certificate.read_text()})}
         url = self.fleet.files.url(write_bfb(self.fleet.files.directory / "a.bfb", **contents).name)
-        device = manifest("DPUDevice", "mthost1x0", {"serialNumber": "MTHOST1X0", "bmcIp": "127.0.0.1", "bmcPort": self.bmc.port},
+        device = manifest("DPUDevice", "mthost1x0",
+                          {"serialNumber": "MTHOST1X0", "bmcIp": "127.0.0.1", "bmcPort": self.bmc.port},
                           annotations={"refit.dev/bmcPublicKey": pin} if pin else {})
         self.fleet.api.apply({**manifest("Secret", "refit-bmc"), "stringData": secret}, device, bfb(url),
                              flavor(**(spec or {"bfcfgParameters": ["A=1"]})), dpu_set())

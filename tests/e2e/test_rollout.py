@@ -338,8 +338,10 @@ def test_plan_for_the_cluster_changes_nothing_and_foretells_the_rollout(fleet, t
     quiet = json.loads(fleet.ctl("plan", "--cluster", "--json", save(motd("two"))))
     assert quiet["waves"] == 3 and [(node["action"], node["blockers"]) for node in quiet["nodes"]] == [("none", [])] * 5
 
-    output = fleet.ctl("plan", "--cluster", save(machine_config("60-more", {"/etc/x": ""}), policy("p", priority=1, canary={"nodes": 1})))
-    assert "pod default/bare (no controller)" in output and "pod default/web (PodDisruptionBudget default/web)" in output
+    output = fleet.ctl("plan", "--cluster",
+                       save(machine_config("60-more", {"/etc/x": ""}), policy("p", priority=1, canary={"nodes": 1})))
+    assert "pod default/bare (no controller)" in output
+    assert "pod default/web (PodDisruptionBudget default/web)" in output
     assert output.count("drain, reboot") == 5 and "5 nodes would change, in 3 waves" in output
     assert "InvalidConfig" in fleet.ctl("plan", "--cluster", save(machine_config(files={"bad": ""})), status=1)
     assert rendered(fleet) == before

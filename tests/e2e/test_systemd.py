@@ -71,7 +71,8 @@ def test_the_unit_notifies_logs_with_fields_restarts_services_and_outlives_its_o
                and entry["_SYSTEMD_UNIT"].startswith("refit-worker-") for entry in host.log_entries())
     assert (host.boots, fleet.drains("host-1")) == (1, 0)
 
-    fleet.api.apply(bfb(fleet.files.url(write_bfb(fleet.files.directory / "a.bfb", size=2 << 20).name)), flavor(), dpu_set())
+    fleet.api.apply(bfb(fleet.files.url(write_bfb(fleet.files.directory / "a.bfb", size=2 << 20).name)), flavor(),
+                    dpu_set())
     wait_for(lambda: host.cards[0].count("push"), "the push")
     host.shell("systemctl restart refit-agent")
     fleet.await_condition("DPUSet", "cards", "Ready")
@@ -111,7 +112,8 @@ def test_without_an_agent_the_boot_units_verify_and_a_host_that_keeps_crashing_g
     host.await_boot()
 
     def apply(text, *manifests):
-        (host.root / "root/m.json").write_text("\n".join(map(json.dumps, [machine_config(files={"/etc/x": text}), *manifests])))
+        (host.root / "root/m.json").write_text("\n".join(map(json.dumps,
+                                                             [machine_config(files={"/etc/x": text}), *manifests])))
         return host.shell("refitctl apply /root/m.json")
     assert "reboot is due" in apply("withdrawn") and "reboot is due" in apply("one") and host.boots == 1
     host.shell("systemctl reboot", check=False)
@@ -122,7 +124,8 @@ def test_without_an_agent_the_boot_units_verify_and_a_host_that_keeps_crashing_g
     for boot in (3, 4, 5):
         host.cut_power()
         wait_for(lambda: host.boots >= boot and (host.journal()["transaction"].get("unplannedBoots", 0) >= boot - 3 and
-                                                 host.journal()["transaction"]["phase"] == "Verifying" or host.read("/etc/x") == "one"), "the boot")
+                                                 host.journal()["transaction"]["phase"] == "Verifying"
+                                                 or host.read("/etc/x") == "one"), "the boot")
     wait_for(lambda: host.journal()["transaction"]["phase"] == "None", "the rollback")
     assert host.read("/etc/x") == "one" and "restarted by itself" in host.journal()["failure"]["error"]["message"]
 
@@ -132,7 +135,8 @@ def test_keys_work_with_the_stock_sshd(fleet, tmp_path):
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
 
     def login():
-        return subprocess.run(["ssh", "-F", "none", "-i", tmp_path / "key", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=no",
+        return subprocess.run(["ssh", "-F", "none", "-i", tmp_path / "key", "-o", "BatchMode=yes", "-o",
+                               "StrictHostKeyChecking=no",
                                "-o", "UserKnownHostsFile=/dev/null", f"core@{host.address}", "id -Gn"],
                               capture_output=True, text=True).stdout
     user = {"name": "core", "groups": ["adm"], "sshAuthorizedKeys": [(tmp_path / "key.pub").read_text()]}
@@ -153,7 +157,8 @@ def publish_packages(server, directory, **controls):
         (directory / name / "DEBIAN/postinst").chmod(0o755)
         package = server.directory / f"{name}.deb"
         run("dpkg-deb", "--build", directory / name, package)
-        index += f"{control}Filename: {name}.deb\nSize: {package.stat().st_size}\nSHA256: {run('sha256sum', package)[:64]}\n\n"
+        index += f"{control}Filename: {name}.deb\nSize: {package.stat().st_size}\n"
+        index += f"SHA256: {run('sha256sum', package)[:64]}\n\n"
     server.publish("Packages.gz", gzip.compress(index.encode()))
 
 
@@ -166,7 +171,8 @@ def test_apt_downloads_before_the_drain_removes_what_came_along_and_undoes_a_bad
                f"echo 'deb [trusted=yes] {fleet.files.url('')} ./' >/etc/apt/sources.list")
 
     def installed():
-        return host.shell("dpkg-query -W -f '${Package} ${db:Status-Status}\n' tool helper broken | grep -w installed", False)
+        return host.shell("dpkg-query -W -f '${Package} ${db:Status-Status}\n' tool helper broken | grep -w installed",
+                          False)
     fleet.add_pod("bare", "host-1", owner=None)
     target = fleet.render(pool(), machine_config(extensions=["tool"]))
     fleet.await_node("host-1", lambda node: node.blockedBy)

@@ -22,7 +22,8 @@ def systemctl(host, *arguments):
 
 
 def links(host):
-    return {path: os.path.basename(entry[3]) for path, entry in snapshot(host.root).items() if isinstance(entry[3], str)}
+    return {path: os.path.basename(entry[3]) for path, entry in snapshot(host.root).items()
+            if isinstance(entry[3], str)}
 
 
 @pytest.mark.parametrize("name, vendor_units", [
@@ -78,7 +79,8 @@ def test_presets_decide_only_for_units_that_the_config_brings(host):
     host.write("/usr/lib/systemd/system/kubelet.service", SERVICE + INSTALL)
     systemctl(host, "enable", "kubelet.service")
     config = machine_config(units=[
-        {"name": "wanted-a.service", "contents": SERVICE + INSTALL}, {"name": "b.service", "contents": SERVICE + INSTALL},
+        {"name": "wanted-a.service", "contents": SERVICE + INSTALL},
+        {"name": "b.service", "contents": SERVICE + INSTALL},
         {"name": "kubelet.service", "dropins": [{"name": "x.conf", "contents": "[Service]\n"}]}])
     for _ in range(2):
         host.apply(config)

@@ -10,7 +10,8 @@ KEYS = "/root/.ssh/authorized_keys"
 
 
 def row(host, table, name):
-    return next((line.split(":") for line in host.read("/etc/" + table).splitlines() if line.startswith(name + ":")), None)
+    return next((line.split(":") for line in host.read("/etc/" + table).splitlines() if line.startswith(name + ":")),
+                None)
 
 
 def test_a_new_user_gets_an_account_a_home_and_keys_and_all_of_it_goes_again(host):

@@ -68,7 +68,8 @@ class Container:
 
     def _init(self):
         try:
-            return next((pid for pid in self.process.children() if Path(f"/proc/{pid}/comm").read_text() == "systemd\n"),
+            return next((pid for pid in self.process.children()
+                         if Path(f"/proc/{pid}/comm").read_text() == "systemd\n"),
                         None)
         except OSError:
             return None

@@ -9,7 +9,8 @@ from .support import TOOLS, TOP, Process, free_port, run, wait_for
 
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-    "rules": [{"level": "Request", "resources": [{"resources": ["pods/eviction"]}], "userGroups": ["system:serviceaccounts:refit-system"]},
+    "rules": [{"level": "Request", "resources": [{"resources": ["pods/eviction"]}],
+               "userGroups": ["system:serviceaccounts:refit-system"]},
               {"level": "Metadata", "userGroups": ["system:nodes", "system:serviceaccounts:refit-system"]},
               {"level": "None"}],
 }

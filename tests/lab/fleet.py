@@ -145,7 +145,7 @@ class Fleet:
         return target
 
     def await_quiet(self):
-        """Returns once the coordinator has acted on all that came before, so that a test can say what did not happen."""
+        """Returns once the coordinator has acted on all that came before, so a test can say what did not happen."""
         name = f"probe-{time.monotonic_ns()}"
         self.api.create(objects.policy(name, nodeSelector={"matchLabels": {"probe": "none"}}))
         self.await_condition("RolloutPolicy", name, "Valid")

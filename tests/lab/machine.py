@@ -36,9 +36,11 @@ class Machine:
         run("ip", "tuntap", "add", self.port, "mode", "tap")
         run("ip", "link", "set", self.port, "master", BRIDGE, "up")
         self.process = Process(
-            ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2", "-m", "1024", "-nodefaults",
+            ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2", "-m", "1024",
+             "-nodefaults",
              "-display", "none", "-serial", f"file:{self.directory}/serial.log", "-device", "virtio-rng-pci",
-             "-drive", f"file={self.directory}/disk.raw,format=raw,if=virtio", "-device", "virtio-net-pci,netdev=n,romfile=",
+             "-drive", f"file={self.directory}/disk.raw,format=raw,if=virtio", "-device",
+             "virtio-net-pci,netdev=n,romfile=",
              "-netdev", f"tap,id=n,ifname={self.port},script=no,downscript=no"], self.directory / "qemu.log")
         fleet.hosts[name] = self
         fleet.api.create(objects.node(name))
@@ -50,7 +52,8 @@ class Machine:
         (root / "etc/fstab").write_text("/dev/vda1 / ext4 defaults 0 0\n")
         (root / "etc/default/grub").write_text(GRUB_DEFAULTS)
         shutil.copytree(root / "usr/lib/grub/i386-pc", root / "boot/grub/i386-pc")
-        (root / "boot/grub/grub.cfg").write_text(f"linux /vmlinuz root=/dev/vda1 {ARGUMENTS}\ninitrd /initrd.img\nboot\n")
+        (root / "boot/grub/grub.cfg").write_text(
+            f"linux /vmlinuz root=/dev/vda1 {ARGUMENTS}\ninitrd /initrd.img\nboot\n")
         run("chroot", root, "grub-mkimage", "-O", "i386-pc", "-o", "/core.img", "-p", "(hd0,msdos1)/boot/grub",
             "biosdisk", "part_msdos", "ext2")
 

@@ -45,6 +45,11 @@ def isolate():
     run("ip", "link", "set", "lo", "up")
 
 
+def resident_mib(pid, field):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
 class Process:
     """A background program that logs to a file. A Ctrl-C does not reach it; its owner stops it."""
 
@@ -81,5 +86,4 @@ class Process:
         return [int(pid) for pid in listing.read_text().split()] if self.child.poll() is None else []
 
     def resident_mib(self, field="VmRSS"):
-        lines = Path(f"/proc/{self.child.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+        return resident_mib(self.child.pid, field)

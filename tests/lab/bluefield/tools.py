@@ -36,7 +36,7 @@ def mstconfig(card, arguments):
         if name not in SETTINGS:
             refuse(f"The Device doesn't support {name} parameter")
     print(f"\nDevice #1:\n----------\n\nDevice type:        BlueField{card['generation']}")
-    print(f"Description:        NVIDIA BlueField-3 DPU; 16 Arm cores; {card['memory']}GB on-board DDR; integrated BMC\n")
+    print(f"Description:        NVIDIA BlueField-3 DPU; Arm cores; {card['memory']}GB on-board DDR; integrated BMC\n")
     if verb == "set":
         card.set(next={**card["next"], **{name: spell(name, value) for name, value in pairs}})
         card.note("set " + " ".join("=".join(pair) for pair in pairs))
@@ -56,7 +56,8 @@ def mstflint(card, arguments):
     if arguments[-1] == "query":
         stored, running, psid = (image[1], image[1], image[2]) if image else \
             (card["stored"], card["running"], card["psid"])
-        rows = [("Image type", "FS4"), ("FW Version", stored), *[("FW Version(Running)", running)] * (running != stored),
+        rows = [("Image type", "FS4"), ("FW Version", stored),
+                *[("FW Version(Running)", running)] * (running != stored),
                 ("PSID", psid)]
         print("\n".join(f"{key + ':':<23}{value}" for key, value in rows))
     elif arguments[-1] == "ir":

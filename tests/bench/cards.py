@@ -1,0 +1,38 @@
+"""Installs on simulated cards, whose own times are made up: only the ratio, the memory and the order mean anything."""
+import contextlib
+import time
+
+from lab.bluefield.image import write_bfb
+from lab.host import Host
+from lab.objects import bfb, dpu_set, flavor
+from lab.support import resident_mib
+
+from .figures import against, median, timed
+
+
+def parallel(fleet):
+    path = write_bfb(fleet.directory / "image.bfb", size=16 << 20)
+    times = {1: [], 4: []}
+    for number, count in enumerate([1, 4] * 3):
+        host = Host(fleet.directory / f"host-{number}", cards=[{"push_rate": 4 << 20, "install_time": 4}] * count)
+        fleet.hosts[host.directory.name] = host
+        times[count].append(timed(host.ctl, "dpu", "install", path))
+    yield "install on four cards", median(times[4]), against(times[4], "one card", times[1])
+
+
+def image(fleet):
+    path = write_bfb(fleet.files.directory / "large.bfb", size=1500 * 1000 * 1000)
+    fleet.start_coordinator()
+    host = fleet.add_host("host-1", cards=[{}])
+    fleet.api.apply(bfb(fleet.files.url(path.name)), flavor(), dpu_set())
+    peak = 0
+    while fleet.nodes["host-1"].state != "Done" or "4.9.0" not in fleet.nodes["host-1"].currentDPUs:
+        assert fleet.nodes["host-1"].state != "Degraded", fleet.nodes["host-1"].reason
+        for pid in host.agent.children():
+            with contextlib.suppress(OSError, StopIteration):
+                peak = max(peak, resident_mib(pid, "VmHWM"))
+        time.sleep(0.05)
+    cordoned = next(view.seen for view in fleet.history if view.unschedulable)
+    yield "worker's peak RSS; 1.5 GB image fetched, verified, pushed", f"{peak:.1f} MiB", ""
+    yield "image bytes served while the node is cordoned", \
+        sum(size for end, _, _, size in fleet.files.requests if end > cordoned), ""
