@@ -335,8 +335,7 @@ static Obstacle check_canary(const Gate *gate, const Member *member, bool explai
     for (size_t i = 0, total = needed ? parts_of(member, parts) : 0; i < total; i++) {
         const Canary *canary = canary_of(gate, member, parts[i].name);
         /* More healthy nodes than canaries show that the target passed earlier, as when it is a revert. */
-        if (!parts[i].pending || canary->started < needed || canary->soaked >= needed ||
-            canary->healthy > needed)
+        if (!parts[i].pending || canary->started < needed || canary->soaked >= needed || canary->healthy > needed)
             continue;
         if (canary->healthy == needed)
             return lasting_until(OBSTACLE("CanarySoaking", "the canaries of %s soak", parts[i].name),

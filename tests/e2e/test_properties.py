@@ -1,5 +1,6 @@
 """Seeded random configs."""
 import json
+import os
 import random
 
 import pytest
