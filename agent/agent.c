@@ -179,7 +179,7 @@ static void on_fetched(Json *answers, const GError *error, void *userdata)
     g_clear_pointer(&agent->fetch, fetch_free);
     if (error) {
         on_worked(NULL, error, agent);
-    } else if (!str_equal(wanted, agent->attempt.target) || node_is_held(node)) {
+    } else if (!node || !str_equal(wanted, agent->attempt.target) || node_is_held(node)) {
         agent->running = NEXT_WAIT;
         wake(agent);
     } else {
@@ -272,7 +272,7 @@ static void reconcile(void *userdata)
 void agent_run(Host *host, AgentOptions options)
 {
     bool stopping = false;
-    signal(SIGCHLD, SIG_IGN);
+    (void)signal(SIGCHLD, SIG_IGN);
     g_auto(Agent) agent = {.host = host, .options = options, .loop = loop_new_for_daemon(&stopping)};
     timer_init(&agent.wake, agent.loop, reconcile, &agent);
     timer_init(&agent.reload, agent.loop, load_journal, &agent);

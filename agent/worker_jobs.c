@@ -161,7 +161,7 @@ static const struct {
 int worker_main(void)
 {
     /* The agent ignores it so as to leave no zombies, and that is inherited. */
-    signal(SIGCHLD, SIG_DFL);
+    (void)signal(SIGCHLD, SIG_DFL);
     g_autoptr(GError) error = NULL;
     g_autoptr(GBytes) text = io_read(STDIN_FILENO, GIB, "the request", &error);
     g_autoptr(Json) request = text ? json_parse_bytes(text, &error) : NULL;

@@ -58,7 +58,7 @@ void log_write(int priority, LogFields fields, const char *format, ...)
     if (stderr_is_journal())
         send_to_journal(priority, fields, message);
     else
-        fprintf(stderr, "%s%s\n", priority == LOG_WARNING ? "warning: " : "", message);
+        (void)fprintf(stderr, "%s%s\n", priority == LOG_WARNING ? "warning: " : "", message);
 }
 
 void log_failure(LogFields fields, const GError *error)

@@ -10,7 +10,7 @@ void program_start(const char *name, const char *usage, const char *summary, con
                    int *argc, char ***argv)
 {
     g_set_prgname(name);
-    signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGPIPE, SIG_IGN);
     umask(022);
 
     gboolean version = false;
@@ -36,7 +36,7 @@ int program_usage_error(const char *format, ...)
     va_start(arguments, format);
     g_autofree char *mistake = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    fprintf(stderr, "%s\nTry '%s --help'.\n", mistake, g_get_prgname());
+    (void)fprintf(stderr, "%s\nTry '%s --help'.\n", mistake, g_get_prgname());
     return EXIT_USAGE;
 }
 

@@ -53,7 +53,7 @@ static void prepare_child(void *unused)
 {
     /* A group of its own lets a timeout end the children too. */
     setpgid(0, 0);
-    signal(SIGPIPE, SIG_DFL);
+    (void)signal(SIGPIPE, SIG_DFL);
 }
 
 /* Returns false if the child had to be killed. */

@@ -35,7 +35,7 @@ Json *admit_ledger_object(const Fleet *fleet, Json *slots);
 bool admit_wants_slot(const Member *member);
 
 /* Those of CANDIDATES that GATE lets through, best first. They are noted in it, and removed from CANDIDATES. */
-GPtrArray *admit_choose(Gate *gate, GPtrArray *candidates, int64_t *wake_at);
+GPtrArray *admit_choose(Gate *gate, GPtrArray *candidates, int64_t *earliest);
 
 /* The patch for a drain that ran out of time: it is undone and gives up its slot, and may ask again after a backoff. */
 void admit_give_up(const Member *member, const char *blocker, int64_t now, Json *patch);

@@ -171,7 +171,9 @@ static char *digest_inputs(Kind kind, Json *json)
 
 static void note_card_object(Fleet *fleet, Kind kind, const Object *object, bool present)
 {
-    g_autoptr(Json) json = kind == KIND_DPU || kind == KIND_DEVICE ? object_json(object) : NULL;
+    if (!object || (kind != KIND_DPU && kind != KIND_DEVICE))
+        return;
+    g_autoptr(Json) json = object_json(object);
     const char *serial = json_string_at(json, "spec", "serialNumber");
     g_autofree char *name = serial ? card_device_name(serial) : NULL;
     if (kind == KIND_DEVICE && name)

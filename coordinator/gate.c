@@ -264,7 +264,7 @@ static Obstacle check_owners(const Member *member, bool explain)
         return OBSTACLE("InvalidPolicy", "RolloutPolicy %s: %s", member->policy->name, member->policy->problem);
     if (pool && pool->problem)
         return OBSTACLE("InvalidPool", "pool %s: %s", pool->object.name, pool->problem);
-    if (member->rival_pool)
+    if (pool && member->rival_pool)
         return OBSTACLE("PoolConflict", "the pools %s and %s both select it", pool->object.name,
                         member->rival_pool->object.name);
     if (pool && pool->paused && member_changes_config(member))

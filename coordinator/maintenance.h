@@ -10,8 +10,8 @@ typedef struct Maintenances Maintenances;
 /* BMC is NULL unless cards are installed through Redfish. WAKE is called when there is something to serve again. */
 Maintenances *maintenances_new(Kube *kube, const Lease *lease, Writer *writer, const BmcSettings *bmc,
                                LoopCallback wake, void *userdata);
-void maintenances_free(Maintenances *maintenances);
+void maintenances_free(Maintenances *all);
 
 /* Moves the requests of the members in SERVING on, and drops the work for all others. Returns when to call again, or 0.
  */
-int64_t maintenances_serve(Maintenances *maintenances, const Fleet *fleet, const GPtrArray *serving, int64_t now);
+int64_t maintenances_serve(Maintenances *all, const Fleet *fleet, const GPtrArray *serving, int64_t now);

@@ -127,7 +127,7 @@ bool local_apply(const Ctl *ctl, Update *update, Json *target, GError **error)
     g_autoptr(Plan) plan = update_plan(update, target, PLAN_PREPARE, error);
     if (plan && !ctl->json) {
         local_print_plan(plan, false);
-        fflush(stdout);
+        (void)fflush(stdout);
     }
     bool ran = plan && update_start(update, plan, GRANT_DRAINED, ctl->reboot, error);
     update_tidy(update);

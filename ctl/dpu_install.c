@@ -82,13 +82,13 @@ static void show_progress(const char *serial, const char *phase, int percent, vo
 {
     Json *lines = userdata;
     if (json_length(lines))
-        fprintf(stderr, "\033[%zuA", json_length(lines));
+        (void)fprintf(stderr, "\033[%zuA", json_length(lines));
     g_autofree char *bar = format_bar(percent >= 0 ? (size_t)percent : str_equal(phase, "Resetting") ? 0 : 100, 100);
     json_set(lines, serial,
              json_text_take(percent >= 0 ? g_strdup_printf("%s %s %d%%", bar, phase, percent)
                                          : g_strdup_printf("%s %s", bar, phase)));
     JSON_FOREACH_MEMBER (card, line, lines)
-        fprintf(stderr, "\r%s %s\033[K\n", card, json_as_string(line));
+        (void)fprintf(stderr, "\r%s %s\033[K\n", card, json_as_string(line));
 }
 
 bool command_dpu_install(const Ctl *ctl, GError **error)

@@ -122,5 +122,9 @@ int main(int argc, char **argv)
     g_autofree char *summary = summarise();
     program_start("refitctl", "COMMAND [ARGUMENT...]", summary,
                   (const GOptionEntry *const[]){entries, host_entries, NULL}, &argc, &argv);
-    return run(&ctl, &host_options, argv + 1);
+    int status = run(&ctl, &host_options, argv + 1);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    g_printerr("IoError: cannot write the output\n");
+    return EXIT_FAILURE;
 }

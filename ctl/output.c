@@ -61,7 +61,7 @@ void table_print(const Table *table)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     table_append(table, text);
-    fputs(text->str, stdout);
+    (void)fputs(text->str, stdout);
 }
 
 char *format_duration(int64_t duration)

@@ -124,7 +124,7 @@ static void print_result(Json *result)
     g_autofree char *line = json_at(result, "kind")
                                 ? g_strdup_printf("%s: %s: %s", json_string_at(result, "file"), subject, verdict->str)
                                 : g_strdup(verdict->str);
-    fflush(stdout);
+    (void)fflush(stdout);
     if (json_at(result, "error"))
         log_write(LOG_ERR, (LogFields){0}, "%s", line);
     else

@@ -158,6 +158,6 @@ bool nvconfig_compare(const Runner *runner, const Dpu *dpu, Json *flavor, bool w
 char *nvconfig_description(const Runner *runner, const Dpu *dpu)
 {
     g_auto(GStrv) lines =
-        mft_run(runner, MFT_CONFIG, STRV("-d", dpu->address, "-e", "query", MODE_PREFIX "MODEL"), NULL);
+        mft_run(runner, MFT_CONFIG, STRV("-d", dpu->address, "-e", "query", (MODE_PREFIX "MODEL")), NULL);
     return mft_field(lines, "Description");
 }

@@ -115,7 +115,7 @@ static Json *request_patiently(Session *session, const char *method, const char 
     for (;;) {
         g_autoptr(GError) problem = NULL;
         Json *answer = request(session, method, path, json_ref(body), &problem);
-        if (answer)
+        if (!problem)
             return answer;
         if (error_code(problem) != ERROR_BMC_UNREACHABLE) {
             g_propagate_error(error, g_steal_pointer(&problem));

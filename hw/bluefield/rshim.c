@@ -137,7 +137,7 @@ Rshim *rshim_claim(const Root *root, const char *path, GError **error)
     for (int attempt = 0; flock(lock, LOCK_EX | LOCK_NB) < 0; attempt++) {
         if (attempt == CLAIM_ATTEMPTS)
             return fail_null(error, ERROR_BUSY, "another install is using %s", path);
-        g_usleep((gulong)MIN(attempt * 5 * MSEC, 100 * MSEC));
+        g_usleep((gulong)MIN(5 * MSEC * attempt, 100 * MSEC));
     }
 
     g_autoptr(Rshim) rshim = g_new(Rshim, 1);

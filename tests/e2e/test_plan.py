@@ -122,3 +122,8 @@ def test_limits_are_refused_under_a_memory_cap(host, tmp_path, message, text):
     result = subprocess.run(["prlimit", f"--as={512 << 20}", "--cpu=10", TOP / "build/release/refitctl", "apply",
                              f"--root={host.root}", tmp_path / "big.yaml"], capture_output=True, text=True)
     assert result.returncode == 1 and "LimitExceeded" in result.stderr and message in result.stderr, result.stderr
+
+
+def test_output_that_cannot_be_written_is_a_failure(host):
+    result = host.ctl("inventory", "--json", prefix=["sh", "-c", 'exec "$@" >/dev/full', "sh"], status=1)
+    assert "cannot write the output" in result.stderr

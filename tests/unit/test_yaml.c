@@ -17,9 +17,7 @@ TEST(scalars_resolve_as_kubectl_resolves_them)
 
 TEST(a_file_as_people_save_it_reads_like_a_clean_one)
 {
-    STRV_FOREACH (text, STRV("a: |\n  x\n  y\n",
-                             "\xef\xbb\xbf"
-                             "a: |\r\n  x\r\n  y\r\n",
+    STRV_FOREACH (text, STRV("a: |\n  x\n  y\n", "\357\273\277a: |\r\n  x\r\n  y\r\n",
                              "# note\n---\n---\na: \"x\\ny\\n\" # why\n---\n# end\n",
                              "\xef\xbb\xbf{\r\n\t\"a\": \"x\\ny\\n\"\r\n}\r\n", "{a: \"x\\ny\\n\"}")) {
         g_autoptr(Json) documents = parse(text, NULL);

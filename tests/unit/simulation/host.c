@@ -61,9 +61,9 @@ void host_restart_agent(SimulatedHost *host)
 }
 
 /* "rendered-1a" and "rendered-1b" differ in nothing that needs a drain. */
-static char kernel_of(const char *config)
+static int kernel_of(const char *config)
 {
-    return g_str_has_prefix(config ?: "", "rendered-") ? config[strlen("rendered-")] : '0';
+    return config && g_str_has_prefix(config, "rendered-") ? config[strlen("rendered-")] : '0';
 }
 
 static void prepare(SimulatedHost *host)
