@@ -17,11 +17,11 @@ libcommon_a_SOURCES = \
 	common/json.c common/json.h common/kube/client.c common/kube/client.h common/kube/credentials.c \
 	common/kube/credentials.h common/kube/events.c common/kube/events.h common/kube/lease.c common/kube/lease.h \
 	common/kube/resource.c common/kube/resource.h common/kube/watch.c common/kube/watch.h common/log.c common/log.h \
-	common/loop.c common/loop.h common/manifest.c common/manifest.h common/node.c common/node.h common/policy.c \
-	common/policy.h common/program.c common/program.h common/progress.c common/progress.h common/root.c \
-	common/root.h common/runner.c common/runner.h common/schema.c common/schema.h common/selector.c \
-	common/selector.h common/task.c common/task.h common/text.c common/text.h common/window.c common/window.h \
-	common/yaml.c common/yaml.h
+	common/loop.c common/loop.h common/manifest.c common/manifest.h common/metrics.c common/metrics.h common/node.c \
+	common/node.h common/policy.c common/policy.h common/program.c common/program.h common/progress.c \
+	common/progress.h common/root.c common/root.h common/runner.c common/runner.h common/schema.c common/schema.h \
+	common/selector.c common/selector.h common/task.c common/task.h common/text.c common/text.h common/window.c \
+	common/window.h common/yaml.c common/yaml.h
 
 libhw_a_SOURCES = \
 	hw/bluefield/bfb.c hw/bluefield/bfb.h hw/bluefield/bfcfg.c hw/bluefield/firmware.c hw/bluefield/firmware.h \
@@ -33,8 +33,9 @@ libhw_a_SOURCES = \
 	hw/pci.h hw/vpd.c hw/vpd.h
 
 libagent_a_SOURCES = \
-	agent/agent.c agent/agent.h agent/drift.c agent/drift.h agent/fetch.c agent/fetch.h agent/link.c agent/link.h \
-	agent/next_action.c agent/situation.h agent/status.c agent/survey.c agent/survey.h agent/update/accounts.c \
+	agent/agent.c agent/agent.h agent/drift.c agent/drift.h agent/fetch.c agent/fetch.h agent/identity.c \
+	agent/identity.h agent/link.c agent/link.h agent/metrics.c agent/metrics.h agent/next_action.c agent/settings.c \
+	agent/settings.h agent/situation.h agent/status.c agent/survey.c agent/survey.h agent/update/accounts.c \
 	agent/update/accounts.h agent/update/actions.c agent/update/actions.h agent/update/barrier.c \
 	agent/update/barrier.h agent/update/boot/bls.c agent/update/boot/grub.c agent/update/boot/loader.c \
 	agent/update/boot/loader.h agent/update/cards.c agent/update/cards.h agent/update/cards_install.c \
@@ -56,11 +57,12 @@ libcoordinator_a_SOURCES = \
 	coordinator/drain.c coordinator/drain.h coordinator/effect.c coordinator/effect.h coordinator/fleet.c \
 	coordinator/fleet.h coordinator/gate.c coordinator/gate.h coordinator/images.c coordinator/images.h \
 	coordinator/maintenance.c coordinator/maintenance.h coordinator/member.c coordinator/member.h \
-	coordinator/object.c coordinator/object.h coordinator/owner.c coordinator/owner.h coordinator/pod.c \
-	coordinator/pod.h coordinator/publish.c coordinator/render.c coordinator/render.h coordinator/report.c \
-	coordinator/report.h coordinator/requestors.c coordinator/requestors.h coordinator/server.c coordinator/server.h \
-	coordinator/status.h coordinator/status_cards.c coordinator/status_owners.c coordinator/workloads.c \
-	coordinator/workloads.h coordinator/writer.c coordinator/writer.h
+	coordinator/metrics.c coordinator/metrics.h coordinator/object.c coordinator/object.h coordinator/owner.c \
+	coordinator/owner.h coordinator/pod.c coordinator/pod.h coordinator/publish.c coordinator/render.c \
+	coordinator/render.h coordinator/report.c coordinator/report.h coordinator/requestors.c coordinator/requestors.h \
+	coordinator/server.c coordinator/server.h coordinator/status.h coordinator/status_cards.c \
+	coordinator/status_owners.c coordinator/workloads.c coordinator/workloads.h coordinator/writer.c \
+	coordinator/writer.h
 
 LDADD = libagent.a libcoordinator.a libhw.a libcommon.a $(SERVER_LIBS) $(HOST_LIBS) $(COMMON_LIBS) $(TEST_LIBS)
 
@@ -71,9 +73,9 @@ refit_coordinator_SOURCES = coordinator/main.c
 refit_coordinator_LDADD = libcoordinator.a libhw.a libcommon.a $(SERVER_LIBS) $(COMMON_LIBS)
 
 refitctl_SOURCES = \
-	ctl/apply.c ctl/cluster.c ctl/cluster.h ctl/ctl.h ctl/dpu_install.c ctl/forecast.c ctl/forecast.h ctl/history.c \
-	ctl/inventory.c ctl/local.h ctl/main.c ctl/output.c ctl/output.h ctl/pause.c ctl/plan.c ctl/plan_cluster.c \
-	ctl/retry.c ctl/rollback.c ctl/status.c ctl/validate.c ctl/why.c
+	ctl/apply.c ctl/cluster.c ctl/cluster.h ctl/ctl.h ctl/doctor.c ctl/dpu_install.c ctl/forecast.c ctl/forecast.h \
+	ctl/history.c ctl/inventory.c ctl/local.h ctl/main.c ctl/output.c ctl/output.h ctl/pause.c ctl/plan.c \
+	ctl/plan_cluster.c ctl/retry.c ctl/rollback.c ctl/status.c ctl/validate.c ctl/why.c
 refitctl_LDADD = libagent.a libcoordinator.a libhw.a libcommon.a $(HOST_LIBS) $(COMMON_LIBS)
 
 install-exec-hook:
@@ -83,7 +85,16 @@ uninstall-hook:
 	rm -f $(DESTDIR)$(bindir)/kubectl-refit
 
 systemdsystemunit_DATA = systemd/refit-agent.service systemd/refit-recover.service systemd/refit-resume.service
-CLEANFILES = $(systemdsystemunit_DATA)
+catalogdir = $(prefix)/lib/systemd/catalog
+catalog_DATA = systemd/refit.catalog
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = ctl/completion/refitctl
+dist_doc_DATA = systemd/agent.conf
+dist_man_MANS = man/refitctl.1 man/refit-agent.8 man/refit-coordinator.8
+CLEANFILES = $(systemdsystemunit_DATA) $(catalog_DATA)
+
+systemd/refit.catalog: docs/reasons.md systemd/make-catalog
+	$(AM_V_GEN)$(MKDIR_P) systemd && $(srcdir)/systemd/make-catalog $(srcdir)/docs/reasons.md >$@.new && mv $@.new $@
 
 SUFFIXES = .service .service.in
 .service.in.service:
@@ -102,8 +113,9 @@ tests_unit_test_simulation_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writer_patch,--wra
 	-Wl,--wrap=log_write,--wrap=drain_new,--wrap=drain_free,--wrap=drain_follows,--wrap=drain_is_finished \
 	-Wl,--wrap=drain_blocker
 
-EXTRA_DIST = LICENSE README.md CHANGELOG.md .ci .clang-format .clang-tidy setup.cfg deploy docs examples scripts \
-	$(systemdsystemunit_DATA:=.in) tests/unit/testing.h tests/conftest.py tests/bench tests/e2e tests/lab
+EXTRA_DIST = LICENSE README.md CHANGELOG.md .ci .clang-format .clang-tidy .containerignore .dockerignore setup.cfg debian deploy docs examples scripts \
+	$(systemdsystemunit_DATA:=.in) systemd/make-catalog tests/unit/testing.h \
+	tests/conftest.py tests/bench tests/e2e tests/lab
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

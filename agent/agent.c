@@ -7,6 +7,7 @@
 #include "agent/drift.h"
 #include "agent/fetch.h"
 #include "agent/link.h"
+#include "agent/metrics.h"
 #include "agent/situation.h"
 #include "agent/survey.h"
 #include "agent/worker.h"
@@ -42,6 +43,7 @@ typedef struct {
     int64_t resume_at;
     unsigned repairs;
     int64_t repair_at;
+    char *metrics;
 } Agent;
 
 static void refusal_done(Refusal *refusal)
@@ -66,6 +68,7 @@ static void agent_done(Agent *agent)
     g_clear_error(&agent->stuck);
     refusal_done(&agent->attempt);
     refusal_done(&agent->refusal);
+    g_free(agent->metrics);
     sd_event_unref(agent->loop);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Agent, agent_done)
@@ -167,7 +170,7 @@ static void start_worker(Agent *agent, Json *request)
     json_set(request, "installed", node ? node_json(node, NOTE_INSTALLED_DPUS) : NULL);
     json_set(
         agent->host->settings, "api",
-        json_of("kubeconfig", json_text(link_kubeconfig(agent->link)), "node", json_text(agent->options.node_name)));
+        json_of("kubeconfig", json_text(link_kubeconfig(agent->link)), "node", json_text(link_node_name(agent->link))));
     agent->worker = worker_start(agent->loop, agent->host, request, true, on_worked, agent);
 }
 
@@ -267,11 +270,12 @@ static void reconcile(void *userdata)
         link_patch(agent->link, patch);
     }
     tell_systemd(agent);
+    agent_metrics_write(&situation, situation.node && !link_trouble(agent->link), &agent->metrics);
 }
 
-void agent_run(Host *host, AgentOptions options)
+bool agent_run(Host *host, AgentOptions options)
 {
-    bool stopping = false;
+    int stopping = 0;
     (void)signal(SIGCHLD, SIG_IGN);
     g_auto(Agent) agent = {.host = host, .options = options, .loop = loop_new_for_daemon(&stopping)};
     timer_init(&agent.wake, agent.loop, reconcile, &agent);
@@ -286,8 +290,10 @@ void agent_run(Host *host, AgentOptions options)
     if (!options.observe_only && agent.journal && agent.journal->transaction.phase == PHASE_PREPARED)
         start(&agent, (NextAction){.kind = NEXT_RESUME});
 
-    log_info("%s Node %s.", options.observe_only ? "Observing" : "Following", options.node_name);
+    if (options.observe_only)
+        log_info("Observing only: nothing on this host will be changed.");
     sd_notify(false, "READY=1");
     while (!stopping)
         loop_run_once(agent.loop);
+    return stopping == SIGHUP;
 }

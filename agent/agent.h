@@ -1,13 +1,7 @@
 /* The daemon: it follows its Node and its journal, starts a worker for whatever is next, and reports. */
 #pragma once
 
-#include "agent/update/host.h"
+#include "agent/settings.h"
 
-typedef struct {
-    const char *node_name;
-    const char *kubeconfig; /* NULL for the kubelet's */
-    bool observe_only;
-} AgentOptions;
-
-/* Runs until SIGTERM or SIGINT. */
-void agent_run(Host *host, AgentOptions options);
+/* Runs until a signal comes. Returns whether that was SIGHUP, which asks for a start with new settings. */
+bool agent_run(Host *host, AgentOptions options);

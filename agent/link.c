@@ -1,14 +1,10 @@
 #include "agent/link.h"
 
+#include "agent/identity.h"
 #include "common/kube/events.h"
 #include "common/kube/watch.h"
 #include "common/log.h"
 #include "common/progress.h"
-
-/* kubeadm, k3s, RKE2, and OpenShift with most managed services. */
-#define KUBELET_KUBECONFIGS                                                                                            \
-    STRV("/etc/kubernetes/kubelet.conf", "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",                              \
-         "/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "/var/lib/kubelet/kubeconfig")
 
 struct Link {
     sd_event *loop;
@@ -23,6 +19,7 @@ struct Link {
     Watch *watch;
     Node *node;
     Events events;
+    KubeCall *question;
     KubeCall *patch;
     Timer retry; /* of connecting, and later of patching */
     unsigned failures;
@@ -99,32 +96,54 @@ static void on_trouble(const GError *error, void *userdata)
     link->changed(link->userdata);
 }
 
-static char *find_kubeconfig(const Link *link, GError **error)
+static void follow(Link *link)
 {
-    STRV_FOREACH (path, KUBELET_KUBECONFIGS)
-        if (root_exists(link->root, path))
-            return root_outer_path(link->root, path);
-    return fail_null(error, ERROR_BAD_CREDENTIALS,
-                     "waiting for the kubelet's kubeconfig; if it is in an unusual place, set --kubeconfig");
+    WatchScope scope = {.resource = &RESOURCE_NODE, .field = "metadata.name", .value = link->node_name};
+    link->watch = watch_new(link->kube, scope, (WatchHandlers){on_node, on_removed, on_synced, on_trouble}, link);
+    link->events = (Events){.kube = link->kube, .component = "refit-agent"};
+    log_info("Following Node %s.", link->node_name);
+}
+
+static void connect_later(Link *link, const GError *error)
+{
+    set_trouble(link, error);
+    timer_start(&link->retry, backoff_delay(++link->failures, SECOND, 10 * SECOND));
+}
+
+static void on_identified(const KubeReply *reply, void *userdata)
+{
+    Link *link = userdata;
+    if (reply->error) {
+        connect_later(link, reply->error);
+    } else {
+        link->node_name = identity_node_name(reply->body);
+        follow(link);
+    }
+    link->changed(link->userdata);
+}
+
+static void start_connecting(Link *link)
+{
+    g_autoptr(GError) error = NULL;
+    g_clear_pointer(&link->kube, kube_free);
+    str_take(&link->kubeconfig, g_strdup(link->given_kubeconfig) ?: identity_find_kubeconfig(link->root, &error));
+    link->kube = link->kubeconfig ? kube_new(link->loop, link->kubeconfig, &error) : NULL;
+    if (!link->kube) {
+        connect_later(link, error);
+    } else if (link->node_name) {
+        follow(link);
+    } else {
+        KubeRequest question = identity_question();
+        kube_send(link->kube, question, &link->question, on_identified, link);
+        json_free(question.body);
+    }
 }
 
 static void connect_or_retry(void *userdata)
 {
     Link *link = userdata;
-    if (!link->kube) {
-        g_autoptr(GError) error = NULL;
-        str_take(&link->kubeconfig, g_strdup(link->given_kubeconfig) ?: find_kubeconfig(link, &error));
-        link->kube = link->kubeconfig ? kube_new(link->loop, link->kubeconfig, &error) : NULL;
-        if (!link->kube) {
-            set_trouble(link, error);
-            timer_start(&link->retry, backoff_delay(++link->failures, SECOND, 10 * SECOND));
-        } else {
-            WatchScope scope = {.resource = &RESOURCE_NODE, .field = "metadata.name", .value = link->node_name};
-            link->watch =
-                watch_new(link->kube, scope, (WatchHandlers){on_node, on_removed, on_synced, on_trouble}, link);
-            link->events = (Events){.kube = link->kube, .component = "refit-agent"};
-        }
-    }
+    if (!link->watch)
+        start_connecting(link);
     link->changed(link->userdata);
 }
 
@@ -147,6 +166,7 @@ void link_free(Link *link)
 {
     if (!link)
         return;
+    kube_cancel(&link->question);
     kube_cancel(&link->patch);
     watch_free(link->watch);
     kube_free(link->kube);
@@ -161,12 +181,17 @@ void link_free(Link *link)
 
 Kube *link_kube(const Link *link)
 {
-    return link->kube;
+    return link->watch ? link->kube : NULL;
 }
 
 const Node *link_node(const Link *link)
 {
     return link->node;
+}
+
+const char *link_node_name(const Link *link)
+{
+    return link->node_name;
 }
 
 const char *link_kubeconfig(const Link *link)

@@ -7,7 +7,8 @@
 
 typedef struct Link Link;
 
-/* With a NULL KUBECONFIG the kubelet's is looked for. The link waits, and says why, until the file is usable. */
+/* With a NULL KUBECONFIG the kubelet's is looked for, and with a NULL NODE_NAME the server is asked. The link waits,
+ * and says why, until it has both. */
 Link *link_new(sd_event *loop, const Root *root, const char *kubeconfig, const char *node_name, LoopCallback changed,
                void *userdata);
 void link_free(Link *link);
@@ -15,6 +16,7 @@ void link_free(Link *link);
 /* Each is NULL until it is known. */
 Kube *link_kube(const Link *link);
 const Node *link_node(const Link *link);
+const char *link_node_name(const Link *link);
 const char *link_kubeconfig(const Link *link);
 
 /* Why the Node cannot be read or written, or NULL. */

@@ -1,3 +1,5 @@
+#include <systemd/sd-daemon.h>
+
 #include "agent/agent.h"
 #include "agent/update/journal.h"
 #include "agent/update/systemd.h"
@@ -16,17 +18,38 @@ static bool recover(const Host *host, GError **error)
     return !systemd || systemd_reload(systemd, error);
 }
 
+/* The lock covers a worker at work, and the journal an update that waits for its reboot. */
+static bool await_idle(const Host *host, GError **error)
+{
+    for (;; g_usleep(SECOND)) {
+        auto_fd lock = store_lock(host->root, true, error);
+        g_autoptr(Journal) journal = lock < 0 ? NULL : journal_load(host->root, error);
+        if (!journal || journal->transaction.phase <= PHASE_PREPARED)
+            return journal != NULL;
+    }
+}
+
+/* The process stays the same one for systemd, and a worker is not disturbed. */
+static bool start_again(char **arguments, GError **error)
+{
+    g_autofree char *program = worker_program(error);
+    sd_notify(false, "RELOADING=1");
+    return program && (execv(program, arguments) == 0 || fail_errno(error, "cannot start %s", program));
+}
+
 int main(int argc, char **argv)
 {
+    g_auto(GStrv) arguments = g_strdupv(argv);
+    g_auto(AgentOptions) options = {0};
     g_auto(HostOptions) host_options = {0};
     g_autofree GOptionEntry *host_entries = host_options_entries(&host_options);
-    g_autofree char *node_name = NULL;
-    g_autofree char *kubeconfig = NULL;
-    gboolean observe_only = false, worker = false, early = false, resume = false;
+    gboolean worker = false, early = false, resume = false, check = false, idle = false;
     const GOptionEntry entries[] = {
-        OPTION_TEXT("node-name", &node_name, "This host's Node (its host name)", "NAME"),
-        OPTION_TEXT("kubeconfig", &kubeconfig, "Credentials for the API server (the kubelet's)", "FILE"),
-        OPTION_FLAG("observe-only", &observe_only, "Report inventory, plan and drift, and change nothing"),
+        OPTION_TEXT("node-name", &options.node_name, "This host's Node (the one that the credentials name)", "NAME"),
+        OPTION_TEXT("kubeconfig", &options.kubeconfig, "Credentials for the API server (the kubelet's)", "FILE"),
+        OPTION_FLAG("observe-only", &options.observe_only, "Report inventory, plan and drift, and change nothing"),
+        OPTION_FLAG("check-config", &check, "Check the settings, and exit"),
+        OPTION_FLAG("await-idle", &idle, "Wait until no update is under way, and exit"),
         OPTION_FLAG("recover", &early, "Undo the files of an interrupted update, and exit"),
         OPTION_FLAG("resume", &resume, "Verify, finish or roll back an open update, and exit"),
         {&WORKER_OPTION[2], 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &worker, NULL, NULL},
@@ -39,22 +62,22 @@ int main(int argc, char **argv)
     if (worker)
         return worker_main();
 
+    /* An open update has its settings in the journal, and may itself be what has broken the file. */
     g_autoptr(GError) error = NULL;
+    if (!early && !resume && !settings_load(&host_options, &options, &error))
+        return program_failure(error);
     g_autoptr(Json) settings = host_options_to_json(&host_options, &error);
     if (!settings)
         return program_usage_error("%s", error->message);
-    g_autoptr(Host) host = host_new(settings, &error);
-    if (!host)
-        return program_failure(error);
-    if ((early || resume) && observe_only)
+    if (options.node_name && !text_is_object_name(options.node_name))
+        return program_usage_error("\"%s\" is not the name of a Node", options.node_name);
+    if (check || ((early || resume) && options.observe_only))
         return EXIT_SUCCESS;
-    if (early || resume)
-        return (early ? recover(host, &error) : worker_resume(host, false, &error)) ? EXIT_SUCCESS
-                                                                                    : program_failure(error);
 
-    node_name = node_name ?: g_ascii_strdown(g_get_host_name(), -1);
-    if (!text_is_object_name(node_name))
-        return program_usage_error("\"%s\" is not the name of a Node; set --node-name", node_name);
-    agent_run(host, (AgentOptions){node_name, kubeconfig, observe_only});
-    return EXIT_SUCCESS;
+    g_autoptr(Host) host = host_new(settings, &error);
+    bool succeeded = host && (early    ? recover(host, &error)
+                              : resume ? worker_resume(host, false, &error)
+                              : idle   ? await_idle(host, &error)
+                                       : !agent_run(host, options) || start_again(arguments, &error));
+    return succeeded ? EXIT_SUCCESS : program_failure(error);
 }

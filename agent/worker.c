@@ -58,7 +58,7 @@ static int on_readable(sd_event_source *source, int fd, uint32_t events, void *u
     return 0;
 }
 
-static char *own_program(GError **error)
+char *worker_program(GError **error)
 {
     /* After a package upgrade the link names the file that was replaced. */
     char *path = g_file_read_link("/proc/self/exe", error);
@@ -71,7 +71,7 @@ static bool start_in_unit(char **argv, int input, int output, GError **error)
 {
     g_auto(GStrv) environment = g_get_environ();
     STRV_FOREACH (name, STRV("NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "JOURNAL_STREAM", "INVOCATION_ID",
-                             "SYSTEMD_EXEC_PID"))
+                             "RUNTIME_DIRECTORY", "SYSTEMD_EXEC_PID"))
         environment = g_environ_unsetenv(environment, name);
     g_autofree char *token = text_random_token();
     g_autofree char *unit = g_strdup_printf("refit-worker-%s.service", token);
@@ -119,10 +119,12 @@ static bool start(Worker *worker, sd_event *loop, const Host *host, Json *reques
     const char *text = json_format(request);
     g_autoptr(GBytes) content = g_bytes_new_static(text, strlen(text));
     auto_fd input = io_memory_file(content, error);
-    g_autofree char *program = input < 0 ? NULL : own_program(error);
+    g_autofree char *program = input < 0 ? NULL : worker_program(error);
     char option[] = WORKER_OPTION;
     char *argv[] = {program, option, NULL};
-    if (!program || !(changes_host && !host->root->offline && sd_booted() > 0
+    /* The drift check only reads, and runs often, so it stays within the daemon's confinement. */
+    bool privileged = !str_equal(json_string_at(request, "job"), JOB_CHECK);
+    if (!program || !(privileged && !host->root->offline && sd_booted() > 0
                           ? start_in_unit(argv, input, output, error)
                           : start_as_child(worker, argv, input, output, changes_host, error)))
         return false;

@@ -23,11 +23,14 @@ typedef struct Worker Worker;
 /* RESULT may be NULL. The callback may free the worker. */
 typedef void (*WorkerCallback)(Json *result, const GError *error, void *userdata);
 
-/* A worker that CHANGES_HOST outlives the agent; under systemd it gets a unit of its own. REQUEST is taken. */
+/* Under systemd a worker gets a unit of its own. One that CHANGES_HOST always outlives the agent. REQUEST is taken. */
 Worker *worker_start(sd_event *loop, const Host *host, Json *request, bool changes_host, WorkerCallback callback,
                      void *userdata);
-/* Stops listening. A worker that only looks is ended too. */
+/* Stops listening. A child process that only looks is ended too. */
 void worker_free(Worker *worker);
+
+/* The path of this program, even if the file has been replaced since it started. */
+char *worker_program(GError **error);
 
 /* The worker's side. */
 int worker_main(void);

@@ -5,11 +5,13 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
+#include "common/digest.h"
 #include "common/text.h"
 
 enum {
     MESSAGE_LIMIT = 16384,
-    FIELD_COUNT = 8
+    FIELD_COUNT = 9,
+    MESSAGE_ID_DIGITS = 32
 };
 
 static bool stderr_is_journal(void)
@@ -25,14 +27,14 @@ static bool stderr_is_journal(void)
 static void send_to_journal(int priority, LogFields fields, const char *message)
 {
     const char level[] = {(char)('0' + priority), '\0'};
+    /* systemd/make-catalog derives the same ids. */
+    g_autofree char *qualified = g_strconcat("refit.dev/", fields.code, NULL);
+    g_autofree char *id = fields.code ? digest_of_text(qualified, MESSAGE_ID_DIGITS) : NULL;
     const char *pairs[FIELD_COUNT][2] = {
-        {"MESSAGE=", message},
-        {"PRIORITY=", level},
-        {"SYSLOG_IDENTIFIER=", g_get_prgname()},
-        {"REFIT_PHASE=", fields.phase},
-        {"REFIT_TARGET=", fields.target},
-        {"REFIT_DPU=", fields.dpu},
-        {"REFIT_NODE=", fields.node},
+        {"MESSAGE=", message},          {"MESSAGE_ID=", id},
+        {"PRIORITY=", level},           {"SYSLOG_IDENTIFIER=", g_get_prgname()},
+        {"REFIT_PHASE=", fields.phase}, {"REFIT_TARGET=", fields.target},
+        {"REFIT_DPU=", fields.dpu},     {"REFIT_NODE=", fields.node},
         {"REFIT_CODE=", fields.code},
     };
     g_autoptr(GPtrArray) texts = array_new(g_free);

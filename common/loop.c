@@ -18,20 +18,22 @@ sd_event *loop_new(void)
 
 static int on_stop(sd_event_source *source, const struct signalfd_siginfo *signal, void *stopping)
 {
-    *(bool *)stopping = true;
+    *(int *)stopping = (int)signal->ssi_signo;
     return 0;
 }
 
-sd_event *loop_new_for_daemon(bool *stopping)
+sd_event *loop_new_for_daemon(int *stopping)
 {
     sd_event *loop = loop_new();
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     require(sd_event_add_signal(loop, NULL, SIGTERM, on_stop, stopping));
     require(sd_event_add_signal(loop, NULL, SIGINT, on_stop, stopping));
+    require(sd_event_add_signal(loop, NULL, SIGHUP, on_stop, stopping));
     require(sd_event_set_watchdog(loop, true));
     return loop;
 }

@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "coordinator/images.h"
 #include "coordinator/maintenance.h"
+#include "coordinator/metrics.h"
 #include "coordinator/render.h"
 #include "coordinator/status.h"
 #include "coordinator/workloads.h"
@@ -13,6 +14,7 @@
 /* Status and clean-up follow the rollout at a distance, so that they never slow it. */
 #define STATUS_DELAY (100 * MSEC)
 #define COLLECT_DELAY SECOND
+#define METRICS_DELAY SECOND
 /* Inputs that never rest are rendered after this many times --settle. */
 enum {
     SETTLE_PATIENCE = 10
@@ -43,10 +45,11 @@ struct Coordinator {
     Timer settle;
     Timer status;
     Timer collect;
+    Timer metrics;
     int64_t unsettled_since;
     bool images_changed;
     bool synced;
-    bool stopping;
+    int stopping;
 };
 
 static void coordinator_done(Coordinator *self)
@@ -64,6 +67,7 @@ static void coordinator_done(Coordinator *self)
     timer_done(&self->settle);
     timer_done(&self->status);
     timer_done(&self->collect);
+    timer_done(&self->metrics);
     sd_event_unref(self->loop);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Coordinator, coordinator_done)
@@ -154,6 +158,7 @@ static void run_pass(void *userdata)
     Coordinator *self = userdata;
     Fleet *fleet = self->fleet;
     int64_t now = g_get_real_time();
+    timer_start_within(&self->metrics, METRICS_DELAY);
     if (!is_acting(self)) {
         maintenances_serve(self->maintenances, fleet, NULL, now);
         return;
@@ -207,6 +212,15 @@ static void collect(void *userdata)
     malloc_trim(0);
 }
 
+static void publish_metrics(void *userdata)
+{
+    Coordinator *self = userdata;
+    if (!self->server)
+        return;
+    fleet_assign(self->fleet);
+    server_set_metrics(self->server, coordinator_metrics(is_acting(self) ? self->fleet : NULL, g_get_real_time()));
+}
+
 bool coordinator_run(Fleet *fleet, CoordinatorOptions options, GError **error)
 {
     g_auto(Coordinator) self = {.fleet = fleet, .options = options};
@@ -221,6 +235,8 @@ bool coordinator_run(Fleet *fleet, CoordinatorOptions options, GError **error)
     timer_init(&self.settle, self.loop, on_settled, &self);
     timer_init(&self.status, self.loop, write_status, &self);
     timer_init(&self.collect, self.loop, collect, &self);
+    timer_init(&self.metrics, self.loop, publish_metrics, &self);
+    timer_start(&self.metrics, 0);
     self.lease = lease_new(self.kube, fleet->namespace, "refit-coordinator", wake, &self);
     self.writer = writer_new(self.kube, self.lease, self.watches, wake, &self);
     self.images = images_new(self.loop, fleet, options.bmc.authorities, on_images_changed, &self);

@@ -31,7 +31,7 @@ int main(int argc, char **argv)
                     "Where the cards' targets go; every node can read it (" DEFAULT_TARGET_NAMESPACE ")", "NAME"),
         OPTION_TEXT("settle", &settle, "Render once the inputs have been quiet this long (1s)", "DURATION"),
         OPTION_TEXT("slot-grace", &slot_grace, "How long a deleted Node keeps its slot (5m)", "DURATION"),
-        OPTION_TEXT("listen", &listen, "Serve /healthz, /readyz and the BMCs' images here", "ADDRESS:PORT"),
+        OPTION_TEXT("listen", &listen, "Serve /healthz, /readyz, /metrics and the BMCs' images here", "ADDRESS:PORT"),
         OPTION_TEXT("ca-file", &ca_file, "Also trust these certificate authorities for downloads", "FILE"),
         OPTION_TEXT("dpu-install-interface", &interface,
                     "rshim, on each host, or redfish, through each card's BMC (rshim)", "NAME"),

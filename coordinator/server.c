@@ -15,6 +15,7 @@ struct Server {
     struct MHD_Daemon *daemon;
     GMutex lock;
     GHashTable *offers;
+    char *metrics;
     int ready;
 };
 
@@ -57,16 +58,19 @@ static enum MHD_Result answer(void *userdata, struct MHD_Connection *connection,
     Server *server = userdata;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
     Offer *offer = g_hash_table_lookup(server->offers, path);
-    unsigned status = !g_strv_contains(STRV("GET", "HEAD"), method) ? MHD_HTTP_METHOD_NOT_ALLOWED
-                      : offer || str_equal(path, "/healthz")        ? MHD_HTTP_OK
-                      : !str_equal(path, "/readyz")                 ? MHD_HTTP_NOT_FOUND
-                      : g_atomic_int_get(&server->ready)            ? MHD_HTTP_OK
-                                                                    : MHD_HTTP_SERVICE_UNAVAILABLE;
+    char *metrics = str_equal(path, "/metrics") ? server->metrics : NULL;
+    unsigned status = !g_strv_contains(STRV("GET", "HEAD"), method)     ? MHD_HTTP_METHOD_NOT_ALLOWED
+                      : offer || metrics || str_equal(path, "/healthz") ? MHD_HTTP_OK
+                      : !str_equal(path, "/readyz")                     ? MHD_HTTP_NOT_FOUND
+                      : g_atomic_int_get(&server->ready)                ? MHD_HTTP_OK
+                                                                        : MHD_HTTP_SERVICE_UNAVAILABLE;
     struct MHD_Response *response =
         offer && status == MHD_HTTP_OK
             ? MHD_create_response_from_callback(offer->image_size + g_bytes_get_size(offer->bfcfg), 64 * KIB,
                                                 read_offer, g_atomic_rc_box_acquire(offer), offer_release)
-            : MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+            : MHD_create_response_from_buffer(metrics ? strlen(metrics) : 0, metrics, MHD_RESPMEM_MUST_COPY);
+    if (metrics)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; version=0.0.4");
     enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
     return result;
@@ -100,6 +104,7 @@ static void server_done(void *userdata)
     Server *server = userdata;
     g_clear_pointer(&server->daemon, MHD_stop_daemon);
     g_hash_table_unref(server->offers);
+    g_free(server->metrics);
     g_mutex_clear(&server->lock);
 }
 
@@ -117,6 +122,12 @@ void server_unref(Server *server)
 void server_set_ready(Server *server, bool ready)
 {
     g_atomic_int_set(&server->ready, ready);
+}
+
+void server_set_metrics(Server *server, char *text)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
+    str_take(&server->metrics, text);
 }
 
 char *server_offer(Server *server, int image, GBytes *bfcfg)

@@ -1,4 +1,4 @@
-/* The coordinator's HTTP endpoints: probes, and the images that BMCs pull. It runs on a thread of its own. */
+/* The coordinator's HTTP endpoints: probes, metrics, and the images that BMCs pull. It runs on a thread of its own. */
 #pragma once
 
 #include "common/base.h"
@@ -13,6 +13,8 @@ void server_unref(Server *server);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_unref)
 
 void server_set_ready(Server *server, bool ready);
+/* TEXT is taken. */
+void server_set_metrics(Server *server, char *text);
 
 /* Serves the file IMAGE, which it takes, with BFCFG after it. Returns an unguessable path. Any thread may call these.
  */

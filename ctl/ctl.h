@@ -1,11 +1,12 @@
 /* refitctl's commands. Each returns false with an error, or without one if it has said what is wrong itself. */
 #pragma once
 
-#include "agent/update/host.h"
+#include "agent/settings.h"
 
 typedef struct {
     const char *const *arguments; /* after the command's name */
     const Host *host;
+    AgentOptions agent; /* from the agent's file */
     char *kubeconfig;
     char *namespace;
     char *target_namespace;
@@ -25,6 +26,7 @@ bool command_plan_cluster(const Ctl *ctl, GError **error);
 bool command_apply(const Ctl *ctl, GError **error);
 bool command_rollback(const Ctl *ctl, GError **error);
 bool command_history(const Ctl *ctl, GError **error);
+bool command_doctor(const Ctl *ctl, GError **error);
 bool command_status(const Ctl *ctl, GError **error);
 bool command_why(const Ctl *ctl, GError **error);
 bool command_pause(const Ctl *ctl, GError **error);

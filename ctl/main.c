@@ -28,6 +28,7 @@ static const struct {
     {"history", NULL, "", "List this host's updates", 0, 0, "", command_history},
     {"dpu", "install", "FILE", "Install a BFB on this host's cards", 1, 1, "--reboot --dpu --flavor --force",
      command_dpu_install},
+    {"doctor", NULL, "", "Check what the agent needs on this host, and say how to mend it", 0, 0, "", command_doctor},
     {"status", NULL, "", "Show the fleet", 0, 0, "--watch", command_status},
     {"why", NULL, "[NAME]", "Explain what a node, pool or DPUSet, or else this host, waits for", 0, 1, "", command_why},
     {"pause", NULL, "NAME", "Start no more nodes of a pool or DPUSet, or hold a node", 1, 1, "", command_pause},
@@ -54,6 +55,7 @@ static void ctl_done(Ctl *ctl)
     g_free(ctl->target_namespace);
     g_strfreev(ctl->dpus);
     g_free(ctl->flavor);
+    agent_options_done(&ctl->agent);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Ctl, ctl_done)
 
@@ -68,7 +70,7 @@ static const char *misplaced_flag(const Ctl *ctl, const char *allowed)
     return NULL;
 }
 
-static int run(Ctl *ctl, const HostOptions *host_options, char **words)
+static int run(Ctl *ctl, HostOptions *host_options, char **words)
 {
     size_t index = 0;
     while (index < G_N_ELEMENTS(commands) && !(str_equal(commands[index].name, words[0]) &&
@@ -87,6 +89,8 @@ static int run(Ctl *ctl, const HostOptions *host_options, char **words)
                                    commands[index].name);
 
     g_autoptr(GError) error = NULL;
+    if (!settings_load(host_options, &ctl->agent, &error))
+        return program_failure(error);
     g_autoptr(Json) settings = host_options_to_json(host_options, &error);
     if (!settings)
         return program_usage_error("%s", error->message);
@@ -122,9 +126,5 @@ int main(int argc, char **argv)
     g_autofree char *summary = summarise();
     program_start("refitctl", "COMMAND [ARGUMENT...]", summary,
                   (const GOptionEntry *const[]){entries, host_entries, NULL}, &argc, &argv);
-    int status = run(&ctl, &host_options, argv + 1);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    g_printerr("IoError: cannot write the output\n");
-    return EXIT_FAILURE;
+    return run(&ctl, &host_options, argv + 1);
 }

@@ -8,6 +8,7 @@
 void host_options_done(HostOptions *options)
 {
     g_free(options->root);
+    g_free(options->config);
     g_free(options->reboot_command);
     g_free(options->power_cycle_command);
     g_strfreev(options->tools);
@@ -19,6 +20,8 @@ GOptionEntry *host_options_entries(HostOptions *options)
 {
     const GOptionEntry entries[] = {
         OPTION_TEXT("root", &options->root, "Treat DIR as an offline host, and never touch this machine", "DIR"),
+        OPTION_TEXT("config", &options->config, "The agent's settings (/etc/refit/agent.conf; none under --root)",
+                    "FILE"),
         OPTION_TEXT("reboot-command", &options->reboot_command,
                     "Reboot with this shell command instead of through systemd", "COMMAND"),
         OPTION_TEXT("power-cycle-command", &options->power_cycle_command,

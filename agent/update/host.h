@@ -5,6 +5,7 @@
 
 typedef struct {
     char *root;
+    char *config;
     char *reboot_command;
     char *power_cycle_command;
     GStrv tools;

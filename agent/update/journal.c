@@ -30,6 +30,7 @@ static const Member generation_members[] = {
 static const Member transaction_members[] = {
     STRUCT(Transaction, generation, generation_members),
     MEMBER(Transaction, since, "since", int),
+    MEMBER(Transaction, durations, "durations", object),
     MEMBER(Transaction, needs, "needs", object),
     MEMBER(Transaction, drained, "drained", boolean),
     MEMBER(Transaction, may_reboot, "mayReboot", boolean),
@@ -187,14 +188,26 @@ bool journal_save(const Root *root, const Journal *journal, GError **error)
     return store_write(root, STORE, STORE_JOURNAL, json, NULL, error);
 }
 
+void transaction_clock_phase(Transaction *transaction)
+{
+    const char *name = phase_name(transaction->phase);
+    int64_t now = g_get_real_time();
+    transaction->durations = transaction->durations ?: json_map();
+    json_set(transaction->durations, name,
+             json_number(json_int_at(transaction->durations, name) + MAX(0, now - transaction->since)));
+    transaction->since = now;
+}
+
 static void add_history(Journal *journal)
 {
-    const Transaction *transaction = &journal->transaction;
+    Transaction *transaction = &journal->transaction;
+    transaction_clock_phase(transaction);
     Json *entry = write_struct(generation_members, &transaction->generation);
     json_set(entry, "retry", NULL);
     json_set(entry, "time", json_text_take(text_format_time(g_get_real_time(), false)));
     json_set(entry, "changes", json_number(json_int_at(transaction->needs, "changes")));
     json_set(entry, "action", json_ref(json_at(transaction->needs, "action")));
+    json_set(entry, "durations", json_ref(transaction->durations));
     json_set(entry, "error", json_ref(transaction->error));
     json_append(journal->history, entry);
     if (json_length(journal->history) > JOURNAL_HISTORY)

@@ -33,7 +33,8 @@ typedef struct {
     Generation generation;
     Phase phase;
     int64_t since;
-    Json *needs; /* {"action", "drain", "cards", "changes"} */
+    Json *durations; /* of the phases that it has left, by name */
+    Json *needs;     /* {"action", "drain", "cards", "changes"} */
     bool drained;
     bool may_reboot;
     char *boot_id; /* the boot in which it was last seen */
@@ -77,6 +78,9 @@ Journal *journal_from_json(Json *json, GError **error);
 bool journal_save(const Root *root, const Journal *journal, GError **error);
 void journal_free(Journal *journal);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Journal, journal_free)
+
+/* Adds the time since the present phase began to its duration, and starts the clock again. */
+void transaction_clock_phase(Transaction *transaction);
 
 /* Makes the transaction's generation the current one. If it ROLLS_BACK, the one that it replaces counts as failed, or
  * else the agent would apply that again at once. */

@@ -118,11 +118,16 @@ static bool begin(Update *update, Plan *plan, Generation *generation, Grant gran
     if ((granted && !write_record(update, plan, generation->id, barrier, error)) || !barrier_pass(barrier, error))
         return false;
 
+    Transaction *prepared = &update->journal->transaction;
+    if (prepared->phase && str_equal(prepared->generation.target, generation->target))
+        transaction_clock_phase(prepared);
+    Json *durations = g_steal_pointer(&prepared->durations);
     journal_drop_transaction(update->journal);
     update->journal->transaction = (Transaction){
         .generation = *generation,
         .phase = granted ? PHASE_APPLYING : PHASE_PREPARED,
         .since = g_get_real_time(),
+        .durations = durations,
         .needs = plan_needs(plan),
         .drained = grant == GRANT_DRAINED,
         .may_reboot = may_reboot,

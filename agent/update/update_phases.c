@@ -63,8 +63,8 @@ static Outcome save(const Update *update, GError **error)
 static void set_phase(const Update *update, Phase phase)
 {
     Transaction *transaction = transaction_of(update);
+    transaction_clock_phase(transaction);
     transaction->phase = phase;
-    transaction->since = g_get_real_time();
     transaction->reboot_requested = 0;
     g_clear_pointer(&transaction->waiting, g_free);
 }

@@ -9,6 +9,9 @@ const Resource RESOURCE_SECRET = {"v1", "Secret", "secrets"};
 const Resource RESOURCE_CONFIG_MAP = {"v1", "ConfigMap", "configmaps"};
 const Resource RESOURCE_EVENT = {"v1", "Event", "events"};
 const Resource RESOURCE_LEASE = {"coordination.k8s.io/v1", "Lease", "leases"};
+const Resource RESOURCE_SELF_REVIEW = {"authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews"};
+const Resource RESOURCE_ACCESS_REVIEW = {"authorization.k8s.io/v1", "SelfSubjectAccessReview",
+                                         "selfsubjectaccessreviews"};
 const Resource RESOURCE_DISRUPTION_BUDGET = {"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"};
 const Resource RESOURCE_MACHINE_CONFIG = {OPENSHIFT, "MachineConfig", "machineconfigs"};
 const Resource RESOURCE_POOL = {OPENSHIFT, "MachineConfigPool", "machineconfigpools"};

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: refit
-description: Refit's custom resources, namespaces and RBAC
+description: In-place updates of Kubernetes hosts and their DPUs
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -22,6 +22,11 @@ static const char *find_tool(const Runner *runner, MftTool tool, GError **error)
                      tools[tool].open_name, tools[tool].vendor_name);
 }
 
+const char *mft_name(MftTool tool)
+{
+    return tools[tool].open_name;
+}
+
 bool mft_require(const Runner *runner, MftTool tool, GError **error)
 {
     return find_tool(runner, tool, error) != NULL;

@@ -10,6 +10,7 @@ typedef enum {
 } MftTool;
 
 /* Fails with ERROR_UNSUPPORTED, naming the package, if the tool cannot run. */
+const char *mft_name(MftTool tool);
 bool mft_require(const Runner *runner, MftTool tool, GError **error);
 
 /* Runs the tool with ARGUMENTS, and gives the lines that it printed. */

@@ -19,11 +19,15 @@ CLEAN_SCRIPT = "mount -t cgroup2 cgroup2 /sys/fs/cgroup && find /sys/fs/cgroup/$
 
 class Container:
     agent = None
+    base = "container"
 
-    def __init__(self, fleet, name, cards=(), with_agent=True):
+    def __init__(self, fleet, name, cards=(), with_agent=True, installed=True):
         self.name, self.directory = name, fleet.directory / name
-        self.root = system.mount_root("container", self.directory)
-        system.install(self.root, name, with_agent and fleet.plane.node_kubeconfig(name))
+        self.root = system.mount_root(self.base, self.directory)
+        self.port, self.address = new_port()
+        system.set_up(self.root, name, with_agent and fleet.plane.node_kubeconfig(name), {})
+        if installed:
+            system.install_refit(self.root, with_agent)
         hardware = self.directory / "hardware"
         hardware.mkdir()
         self.simulator = cards and Simulator(self.directory / "cards", hardware, name, cards)
@@ -31,8 +35,8 @@ class Container:
         binds = [f"--bind={hardware}/dev/rshim{index}:/dev/rshim{index}" for index in range(len(cards))]
         binds += [f"--bind={hardware}/sys/bus/pci:/sys/bus/pci"] if cards else ["--tmpfs=/sys/bus/pci"]
 
-        self.port, self.address = new_port()
         self._connect()
+        binds += self.prepare(fleet)
         self.group = f"refit-lab-{os.getpid()}-{self.port}"
         Path("/run/systemd").mkdir(exist_ok=True)
         self.boots, self.stopping, self.lock = 1, False, threading.Lock()
@@ -45,8 +49,12 @@ class Container:
         self.supervisor = threading.Thread(target=self._supervise)
         self.supervisor.start()
         fleet.hosts[name] = self
-        if with_agent:
-            fleet.api.create(objects.node(name))
+
+    def prepare(self, fleet):
+        """The last step before the first boot. Returns more options for systemd-nspawn."""
+        if self.read("/etc/kubernetes/kubelet.conf"):
+            fleet.api.create(objects.node(self.name))
+        return []
 
     def _connect(self):
         run("ip", "netns", "add", self.port)

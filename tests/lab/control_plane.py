@@ -14,13 +14,15 @@ AUDIT_POLICY = {
               {"level": "Metadata", "userGroups": ["system:nodes", "system:serviceaccounts:refit-system"]},
               {"level": "None"}],
 }
+POD_CONTROLLERS = ",daemonset,deployment,replicaset,garbagecollector,root-ca-cert-publisher"
 REFIT_KINDS = ["MachineConfigPool", "MachineConfig", "RolloutPolicy", "DPUSet", "DPU", "DPUDevice", "BFB", "DPUFlavor",
                "DPUNodeMaintenance"]
 
 
 class ControlPlane:
-    def __init__(self, directory, address="127.0.0.1", durable=True):
-        self.directory, self.address, self.durable = directory, address, durable
+    def __init__(self, directory, address="127.0.0.1", durable=True, runs_pods=False):
+        """One that RUNS_PODS also schedules them, and leaves it to the caller to install Refit."""
+        self.directory, self.address, self.durable, self.runs_pods = directory, address, durable, runs_pods
         self.processes = []
 
     def __enter__(self):
@@ -52,8 +54,19 @@ class ControlPlane:
         self.kubeconfig = self.write_kubeconfig("admin", self.certificate_user(admin))
         self.await_ready()
         self._spawn("controller-manager", TOOLS / "bin/kube-controller-manager", f"--kubeconfig={self.kubeconfig}",
-                    "--secure-port=0", "--leader-elect=false", "--controllers=disruption,serviceaccount")
-        self.kubectl("apply", "-f", TOP / "deploy/chart/crds", "-f", TOP / "deploy/chart/templates")
+                    "--secure-port=0", "--leader-elect=false", f"--root-ca-file={self.authority.certificate}",
+                    "--controllers=disruption,serviceaccount" + POD_CONTROLLERS * self.runs_pods)
+        if self.runs_pods:
+            self._spawn("scheduler", TOOLS / "bin/kube-scheduler", f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
+                        "--leader-elect=false")
+        else:
+            self._install_refit()
+
+    def _install_refit(self):
+        """All of it but the pods."""
+        chart = TOP / "deploy/chart"
+        self.kubectl("apply", *(f"--filename={path}" for path in [
+            chart / "crds", chart / "templates/namespaces.yaml", *chart.glob("templates/rbac-*.yaml")]))
         for kind in REFIT_KINDS:
             wait_for(lambda: self._answers(path_of(kind, None, EVERYWHERE)), f"the {kind} CRD")
         wait_for(lambda: self.api.get("ServiceAccount", "default", "default"), "the controller manager")
@@ -82,7 +95,7 @@ class ControlPlane:
             "apiserver", TOOLS / "bin/kube-apiserver", *etcd, f"--bind-address={self.address}",
             f"--advertise-address={self.address}", f"--secure-port={self.port}", "--endpoint-reconciler-type=none",
             f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}",
-            f"--client-ca-file={self.authority.certificate}", "--authorization-mode=Node,RBAC",
+            f"--client-ca-file={self.authority.certificate}", "--authorization-mode=Node,RBAC", "--allow-privileged",
             "--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=TaintNodesByCondition",
             f"--service-account-key-file={self.signing_key[0]}",
             f"--service-account-signing-key-file={self.signing_key[1]}",

@@ -1,4 +1,5 @@
 """A control plane with coordinators and hosts, and a record of all that happens to its Nodes."""
+import contextlib
 import json
 import subprocess
 import time
@@ -40,10 +41,10 @@ class Fleet:
         return self
 
     def __exit__(self, *exception):
-        for close in [*self.closers, *(each.stop for each in [*self.coordinators, *self.hosts.values()])]:
-            close()
-        self.watch.stop()
-        self.files.stop()
+        parts = [*self.coordinators, *self.hosts.values(), self.watch, self.files]
+        with contextlib.ExitStack() as stack:
+            for close in reversed([*self.closers, *(each.stop for each in parts)]):
+                stack.callback(close)
 
     def _record(self, kind, item):
         view = NodeView(item)

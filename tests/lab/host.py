@@ -72,9 +72,12 @@ class Host:
             [f"--power-cycle-command={program} power-cycle"] * power_cycle
 
     def start_agent(self, kubeconfig, *options, environment=None):
-        self.agent = Process([BUILD / "refit-agent", f"--root={self.root}", f"--node-name={self.name}",
-                              f"--kubeconfig={kubeconfig}", f"--reboot-command={self.reboot_command}", *options],
-                             self.directory / "agent.log", environment)
+        self.start_bare_agent(f"--node-name={self.name}", f"--kubeconfig={kubeconfig}",
+                              f"--reboot-command={self.reboot_command}", *options, environment=environment)
+
+    def start_bare_agent(self, *options, environment=None):
+        self.agent = Process([BUILD / "refit-agent", f"--root={self.root}", *options], self.directory / "agent.log",
+                             environment)
 
     def save(self, *manifests):
         path = self.directory / "manifests.json"

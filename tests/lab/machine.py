@@ -28,8 +28,9 @@ class Machine:
         self.name, self.directory = name, fleet.directory / name
         self.port, self.address = new_port()
         root = system.mount_root("machine", self.directory)
-        system.install(root, name, fleet.plane.node_kubeconfig(name),
-                       {"lab-network.service": NETWORK_UNIT.format(address=self.address)})
+        system.install_refit(root)
+        system.set_up(root, name, fleet.plane.node_kubeconfig(name),
+                      {"lab-network.service": NETWORK_UNIT.format(address=self.address)})
         self._make_disk(root)
         run("umount", root)
 

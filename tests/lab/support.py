@@ -9,6 +9,7 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
 TOOLS = TOP / "build/tools"
+PACKAGES = TOP / "build/packages"
 BUILD = Path(os.environ.get("REFIT_BUILD", TOP / "build/release")).resolve()
 LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -66,8 +67,9 @@ class Process:
 
     def stop(self, how=signal.SIGTERM):
         if self.child.poll() is None:
-            self.child.send_signal(how)
+            # In this order: a later SIGCONT would cancel the stop that the leak checker waits for at the exit.
             self.child.send_signal(signal.SIGCONT)
+            self.child.send_signal(how)
         try:
             return self.child.wait(30)
         except subprocess.TimeoutExpired:

@@ -22,21 +22,23 @@ def mount_root(base, directory):
     return directory / "root"
 
 
-def install(root, name, kubeconfig, extra_units=None):
-    """The agent gets no option: it must find its name and the kubelet's kubeconfig by itself."""
-    units = root / "usr/lib/systemd/system"
+def set_up(root, name, kubeconfig, units):
+    """A host that has joined the cluster, with UNITS enabled."""
+    for unit, text in {"kubelet.service": KUBELET_UNIT, **units}.items():
+        (root / "usr/lib/systemd/system" / unit).write_text(text)
+        run("chroot", root, "systemctl", "enable", unit)
+    (root / "etc/hostname").write_text(name + "\n")
+    (root / "etc/machine-id").write_text(run("systemd-id128", "new"))
+    (root / "etc/kubernetes").mkdir(exist_ok=True)
+    if kubeconfig:
+        shutil.copy(kubeconfig, root / "etc/kubernetes/kubelet.conf")
+
+
+def install_refit(root, with_agent=True):
+    """As make install would. The agent gets no option: it must find its name and the kubelet's kubeconfig by itself."""
     for program in ("refit-agent", "refitctl"):
         shutil.copy(BUILD / program, root / "usr/local/bin")
     for unit in (BUILD / "systemd").glob("*.service"):
-        shutil.copy(unit, units)
-    own_units = {"kubelet.service": KUBELET_UNIT, **(extra_units or {})}
-    for unit, text in own_units.items():
-        (units / unit).write_text(text)
-    run("chroot", root, "systemctl", "enable", *own_units, *["refit-agent.service"] * bool(kubeconfig),
-        "refit-recover.service", "refit-resume.service")
-
-    (root / "etc/hostname").write_text(name + "\n")
-    (root / "etc/machine-id").write_text(run("systemd-id128", "new"))
-    (root / "etc/kubernetes").mkdir()
-    if kubeconfig:
-        shutil.copy(kubeconfig, root / "etc/kubernetes/kubelet.conf")
+        shutil.copy(unit, root / "usr/lib/systemd/system")
+    shutil.copy(BUILD / "systemd/refit.catalog", root / "usr/lib/systemd/catalog")
+    run("chroot", root, "systemctl", "enable", *["refit-agent"] * with_agent, "refit-recover", "refit-resume")

@@ -1,10 +1,14 @@
+# Both outlast an uninstall, as the CRDs do: they hold DPUSets, credentials and the targets that hosts still name.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: refit-system
+  labels: {pod-security.kubernetes.io/enforce: privileged}
+  annotations: {helm.sh/resource-policy: keep}
 ---
 # Every node can read the Secrets here, so it must hold nothing but the cards' targets.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: refit-targets
+  annotations: {helm.sh/resource-policy: keep}

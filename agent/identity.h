@@ -1,0 +1,14 @@
+/* Who this host is to the API server. */
+#pragma once
+
+#include "common/kube/client.h"
+#include "common/root.h"
+
+/* The kubelet's kubeconfig, as a path on this machine. */
+char *identity_find_kubeconfig(const Root *root, GError **error);
+
+/* The request that asks the server whose credentials these are. The caller frees its body. */
+KubeRequest identity_question(void);
+
+/* The Node that ANSWER names; for credentials that are not a kubelet's, the host name, as the kubelet would take. */
+char *identity_node_name(Json *answer);

@@ -1,0 +1,103 @@
+#include "agent/settings.h"
+
+#include <fcntl.h>
+
+#include "common/io.h"
+#include "common/text.h"
+
+#define SECTION_AGENT "Agent"
+#define SECTION_TOOLS "Tools"
+#define BYTE_ORDER_MARK "\357\273\277"
+
+void agent_options_done(AgentOptions *options)
+{
+    g_free(options->node_name);
+    g_free(options->kubeconfig);
+}
+
+static bool read_flag(const char *key, const char *value, gboolean *flag, GError **error)
+{
+    bool yes = g_strv_contains(STRV("true", "yes", "on", "1"), value);
+    *flag = *flag || yes;
+    return yes || g_strv_contains(STRV("false", "no", "off", "0"), value) ||
+           fail(error, ERROR_INVALID_CONFIG, "%s is \"%s\", not yes or no", key, value);
+}
+
+static bool read_key(HostOptions *host, AgentOptions *agent, const char *key, const char *value, GError **error)
+{
+    const struct {
+        const char *key;
+        char **slot;
+    } texts[] = {
+        {"node-name", &agent->node_name},
+        {"kubeconfig", &agent->kubeconfig},
+        {"reboot-command", &host->reboot_command},
+        {"power-cycle-command", &host->power_cycle_command},
+        {"ca-file", &host->ca_file},
+        {"dpu-timeout", &host->dpu_timeout},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        if (!str_equal(key, texts[i].key))
+            continue;
+        if (!*texts[i].slot && *value)
+            *texts[i].slot = g_strdup(value);
+        return true;
+    }
+    /* A misspelt observe-only must not leave the agent free to change the host. */
+    return str_equal(key, "observe-only") ? read_flag(key, value, &agent->observe_only, error)
+                                          : fail(error, ERROR_INVALID_CONFIG, "%s is not a known setting", key);
+}
+
+static bool read_sections(GKeyFile *file, HostOptions *host, AgentOptions *agent, GError **error)
+{
+    g_autoptr(GStrvBuilder) tools = g_strv_builder_new();
+    g_auto(GStrv) sections = g_key_file_get_groups(file, NULL);
+    STRV_FOREACH (section, sections) {
+        if (!g_strv_contains(STRV(SECTION_AGENT, SECTION_TOOLS), section))
+            return fail(error, ERROR_INVALID_CONFIG, "[%s] is not [" SECTION_AGENT "] or [" SECTION_TOOLS "]", section);
+        g_auto(GStrv) keys = g_key_file_get_keys(file, section, NULL, NULL);
+        STRV_FOREACH (key, keys) {
+            g_autofree char *value = g_strstrip(g_key_file_get_value(file, section, key, NULL));
+            g_autofree char *tool = g_strconcat(key, "=", value, NULL);
+            if (str_equal(section, SECTION_TOOLS))
+                g_strv_builder_add(tools, tool);
+            else if (!read_key(host, agent, key, value, error))
+                return false;
+        }
+    }
+    /* Of two commands for one tool, the later wins. */
+    STRV_FOREACH (tool, host->tools)
+        g_strv_builder_add(tools, tool);
+    g_strfreev(host->tools);
+    host->tools = g_strv_builder_end(tools);
+    return true;
+}
+
+static bool load(const char *path, int fd, HostOptions *host, AgentOptions *agent, GError **error)
+{
+    g_autoptr(GBytes) bytes = io_read(fd, MIB, path, error);
+    if (!bytes)
+        return false;
+    g_autofree char *text = text_from_bytes(bytes);
+    const char *start = text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    /* GLib's message quotes the line, and a power-cycle command may hold a password. */
+    if (strlen(text) != g_bytes_get_size(bytes) ||
+        !g_key_file_load_from_data(file, start, (gsize)-1, G_KEY_FILE_NONE, NULL))
+        return fail(error, ERROR_INVALID_CONFIG,
+                    "it must be UTF-8, and each line a # comment, a [Section], or below one, key=value");
+    return read_sections(file, host, agent, error);
+}
+
+bool settings_load(HostOptions *host, AgentOptions *agent, GError **error)
+{
+    if (host->root && !host->config)
+        return true;
+    const char *path = host->config ?: SETTINGS_FILE;
+    auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
+    /* Someone who is not root can change nothing that the file has a say in. */
+    if (fd < 0)
+        return (!host->config && (errno == ENOENT || (errno == EACCES && geteuid() != 0))) ||
+               fail_errno(error, "cannot read %s", path);
+    return load(path, fd, host, agent, error) || fail_prefix(error, "%s: ", path);
+}

@@ -1,0 +1,18 @@
+/* The agent's settings: its command line, and under that /etc/refit/agent.conf. */
+#pragma once
+
+#include "agent/update/host.h"
+
+#define SETTINGS_FILE "/etc/refit/agent.conf"
+
+typedef struct {
+    char *node_name;  /* NULL for the one that the credentials name */
+    char *kubeconfig; /* NULL for the kubelet's */
+    gboolean observe_only;
+} AgentOptions;
+
+void agent_options_done(AgentOptions *options);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(AgentOptions, agent_options_done)
+
+/* Fills in what the command line has left unset. Under --root, only a file that --config names is read. */
+bool settings_load(HostOptions *host, AgentOptions *agent, GError **error);

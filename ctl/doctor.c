@@ -1,0 +1,139 @@
+/* Checks what the agent needs of this host and of the cluster, and says how to mend what is missing. */
+#include "agent/identity.h"
+#include "agent/update/journal.h"
+#include "agent/update/systemd.h"
+#include "coordinator/fleet.h"
+#include "ctl/ctl.h"
+#include "ctl/output.h"
+#include "hw/bluefield/mft.h"
+#include "hw/dpu.h"
+
+#define RESULT_OK "ok"
+#define RESULT_NOTE "note" /* only some targets need it */
+#define RESULT_FAULT "FAULT"
+#define APPLY_CHART "install Refit's CRDs and RBAC: kubectl apply -k deploy"
+
+static void record(Json *findings, const char *result, const char *check, const char *detail, const char *fix)
+{
+    json_append(findings, json_of("check", json_text(check), "result", json_text(result), "detail", json_text(detail),
+                                  "fix", str_equal(result, RESULT_OK) ? NULL : json_text(fix)));
+}
+
+/* Clears the error, and returns whether there was none. */
+static bool record_outcome(Json *findings, const char *check, GError **error, const char *detail, const char *fix)
+{
+    g_autoptr(GError) problem = g_steal_pointer(error);
+    record(findings, problem ? RESULT_FAULT : RESULT_OK, check, problem ? problem->message : detail, fix);
+    return !problem;
+}
+
+static void check_host(Json *findings, const Host *host)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Journal) journal = journal_load(host->root, &error);
+    record_outcome(findings, "state", &error, journal ? journal->current.target ?: CONFIG_ADOPTED : NULL,
+                   "run this as root; if the journal is damaged, restore " STORE " from a backup");
+    if (host_runs_upstream_daemon(host))
+        record(findings, RESULT_FAULT, "other daemons", "the machine-config-daemon runs here", "stop it on this node");
+
+    g_autoptr(Systemd) systemd = host->root->offline ? NULL : systemd_connect(&error);
+    if (error)
+        record_outcome(findings, "systemd", &error, NULL, "run this as root, on a host that systemd has booted");
+    STRV_FOREACH (unit, systemd ? STRV("refit-agent.service", "refit-recover.service", "refit-resume.service") : NULL) {
+        g_auto(UnitState) state = {0};
+        bool well = systemd_unit_state(systemd, unit, &state, NULL) && state.enabled &&
+                    (str_equal(state.active, "active") || !str_equal(unit, "refit-agent.service"));
+        record(findings, well ? RESULT_OK : RESULT_FAULT, unit, state.enabled ? state.active : "not enabled",
+               "systemctl enable --now refit-agent");
+    }
+}
+
+static void check_cards(Json *findings, const Host *host)
+{
+    g_autoptr(GPtrArray) dpus = dpu_scan(host->root);
+    bool updatable = false;
+    ARRAY_FOREACH (const Dpu, dpu, dpus) {
+        g_autofree char *name = dpu_name(dpu);
+        g_autofree char *check = g_strconcat("card ", name, NULL);
+        updatable |= dpu->generation != 0;
+        if (!dpu->generation)
+            record(findings, RESULT_NOTE, check, dpu->model, "Refit updates only BlueField-2 and -3");
+        else
+            record(
+                findings, dpu->rshim_problem ? RESULT_NOTE : RESULT_OK, check, dpu->rshim_problem ?: dpu->rshim,
+                "unless you install through Redfish, turn rshim off on the BMC and run systemctl enable --now rshim");
+    }
+    for (MftTool tool = MFT_CONFIG; updatable && tool <= MFT_RESET; tool++) {
+        g_autoptr(GError) error = NULL;
+        bool found = mft_require(&host->runner, tool, &error);
+        record(findings, found ? RESULT_OK : RESULT_NOTE, mft_name(tool), found ? "found" : "not found",
+               "nvconfig and NIC firmware need it; install mstflint or MFT");
+    }
+    bool cycles = runner_is_named(&host->runner, TOOL_POWER_CYCLE);
+    if (updatable)
+        record(findings, cycles ? RESULT_OK : RESULT_NOTE, "power cycle", cycles ? "set" : "no command",
+               "some firmware settings need one; set power-cycle-command in " SETTINGS_FILE);
+}
+
+static void check_permission(Json *findings, Kube *kube, const char *verb, const Resource *resource,
+                             const char *namespace, const char *name)
+{
+    const char *slash = strchr(resource->api_version, '/');
+    g_autofree char *group = g_strndup(resource->api_version, slash ? (size_t)(slash - resource->api_version) : 0);
+    g_autoptr(Json) review = resource_new_object(&RESOURCE_ACCESS_REVIEW, NULL, NULL);
+    json_set(review, "spec",
+             json_of("resourceAttributes",
+                     json_of("verb", json_text(verb), "group", json_text(group), "resource",
+                             json_text(resource->plural), "namespace", json_text(namespace), "name", json_text(name))));
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Json) answer =
+        kube_call(kube, (KubeRequest){.method = "POST", .resource = &RESOURCE_ACCESS_REVIEW, .body = review}, &error);
+    if (answer && !json_bool_at(answer, "status", "allowed"))
+        error_set(&error, ERROR_API_REFUSED, "not allowed");
+    g_autofree char *check = g_strconcat(verb, " ", resource->plural, NULL);
+    record_outcome(findings, check, &error, "allowed", name ? "use the kubelet's credentials" : APPLY_CHART);
+}
+
+static void check_cluster(Json *findings, const Ctl *ctl)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path =
+        g_strdup(ctl->kubeconfig ?: ctl->agent.kubeconfig) ?: identity_find_kubeconfig(ctl->host->root, &error);
+    g_autoptr(sd_event) loop = loop_new();
+    g_autoptr(Kube) kube = path ? kube_new(loop, path, &error) : NULL;
+    if (!record_outcome(findings, "kubeconfig", &error, path, "join the cluster, or set kubeconfig in " SETTINGS_FILE))
+        return;
+
+    KubeRequest question = identity_question();
+    g_autoptr(Json) answer = kube_call(kube, question, &error);
+    json_free(question.body);
+    if (!record_outcome(findings, "API server", &error, json_string_at(answer, "status", "userInfo", "username"),
+                        "check the network, the host's clock, and that the kubelet's certificate has not expired"))
+        return;
+
+    g_autofree char *name = g_strdup(ctl->agent.node_name) ?: identity_node_name(answer);
+    json_free(kube_call(kube, (KubeRequest){.resource = &RESOURCE_NODE, .name = name}, &error));
+    record_outcome(findings, "Node", &error, name, "start the kubelet, or set node-name in " SETTINGS_FILE);
+    check_permission(findings, kube, "patch", &RESOURCE_NODE, NULL, name);
+    check_permission(findings, kube, "get", &RESOURCE_MACHINE_CONFIG, NULL, NULL);
+    check_permission(findings, kube, "get", &RESOURCE_SECRET, ctl->target_namespace ?: DEFAULT_TARGET_NAMESPACE, NULL);
+    json_free(kube_call(kube, (KubeRequest){.resource = &RESOURCE_POLICY, .query = "limit=1"}, &error));
+    record_outcome(findings, "list rolloutpolicies", &error, "allowed", APPLY_CHART);
+}
+
+bool command_doctor(const Ctl *ctl, GError **error)
+{
+    g_autoptr(Json) findings = json_list();
+    check_host(findings, ctl->host);
+    check_cluster(findings, ctl);
+    check_cards(findings, ctl->host);
+    if (ctl->json)
+        print_json(json_ref(findings));
+    JSON_FOREACH (finding, ctl->json ? NULL : findings) {
+        print_line("%-6s %s: %s", json_string_at(finding, "result"), json_string_at(finding, "check"),
+                   json_string_at(finding, "detail") ?: "");
+        if (json_at(finding, "fix"))
+            print_line("       To mend it: %s.", json_string_at(finding, "fix"));
+    }
+    return !json_find(findings, "result", RESULT_FAULT);
+}

@@ -1,0 +1,74 @@
+{{- $values := .Values.coordinator }}
+{{- $redfish := eq $values.dpuInstallInterface "redfish" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: refit-coordinator
+  namespace: refit-system
+spec:
+  replicas: {{ $values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: refit-coordinator}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: refit-coordinator}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "{{ $values.port }}"}
+    spec:
+      serviceAccountName: refit-coordinator
+      priorityClassName: system-cluster-critical
+      hostNetwork: {{ or $values.hostNetwork $redfish }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson $values.nodeSelector }}
+      tolerations: {{ toJson $values.tolerations }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {app.kubernetes.io/name: refit-coordinator}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: coordinator
+          {{- include "refit.image" . | nindent 10 }}
+          command:
+            - refit-coordinator
+            - --listen=:{{ $values.port }}
+            - --dpu-install-interface={{ $values.dpuInstallInterface }}
+            {{- if $redfish }}
+            - --image-address=$(HOST_IP):{{ $values.port }}
+            {{- end }}
+          args: {{ toJson $values.extraArgs }}
+          env:
+            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            {{- range $values.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports: [{name: http, containerPort: {{ $values.port }}}]
+          livenessProbe: {httpGet: {path: /healthz, port: http}}
+          readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5}
+          resources: {{ toJson $values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts: [{name: cache, mountPath: /var/cache/refit}]
+      volumes: [{name: cache, emptyDir: {}}]
+{{- if gt (int $values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: refit-coordinator
+  namespace: refit-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: refit-coordinator}
+{{- end }}

@@ -1,0 +1,30 @@
+# Built from deploy/image/Containerfile, and pushed to where your nodes can pull it.
+image:
+  repository: refit
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+coordinator:
+  replicas: 2
+  port: 8377  # probes, metrics, and with Redfish the images
+  # For a cluster whose pod network runs through the cards. With Redfish, it is also how the BMCs reach the leader.
+  hostNetwork: false
+  dpuInstallInterface: rshim
+  extraArgs: []
+  env: []
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+
+agent:
+  enabled: true  # false where the hosts get the agent as a package
+  # The text of /etc/refit/agent.conf. Empty leaves each host's own file alone.
+  config: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations:
+    - operator: Exists
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}

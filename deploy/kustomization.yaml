@@ -1,0 +1,19 @@
+# The chart with its default values, for kubectl apply -k. Set newName to your own registry's image.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+images:
+  - {name: refit, newName: refit}
+resources:
+  - chart/crds/bfbs.yaml
+  - chart/crds/dpudevices.yaml
+  - chart/crds/dpuflavors.yaml
+  - chart/crds/dpunodemaintenances.yaml
+  - chart/crds/dpus.yaml
+  - chart/crds/dpusets.yaml
+  - chart/crds/machineconfigpools.yaml
+  - chart/crds/machineconfigs.yaml
+  - chart/crds/rolloutpolicies.yaml
+  - chart/templates/namespaces.yaml
+  - chart/templates/rbac-agent.yaml
+  - chart/templates/rbac-coordinator.yaml
+  - workloads.yaml

@@ -1,0 +1,136 @@
+"""Packages, the DaemonSet's installer, and the chart."""
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from lab.bluefield.image import write_bfb
+from lab.container import Container
+from lab.objects import bfb, dpu_set, flavor, machine_config, pool, quiet_policy
+from lab.support import PACKAGES, TOOLS, TOP, run, wait_for
+
+SOURCES = ["deb", pytest.param("deb-dist", marks=pytest.mark.slow)]
+INSTALL_DEBS = "dpkg -i /srv/refit-agent_*.deb /srv/refitctl_*.deb"
+
+
+def bare_host(fleet, source="deb", **traits):
+    host = Container(fleet, "host-1", installed=False, **traits)
+    for package in (PACKAGES / source).glob("*.deb"):
+        shutil.copy(package, host.root / "srv")
+    host.await_boot()
+    return host
+
+
+def start_a_flash(fleet, host):
+    fleet.api.apply(bfb(fleet.files.url(write_bfb(fleet.files.directory / "a.bfb").name)), flavor(), dpu_set())
+    wait_for(lambda: host.cards[0].count("push"), "the push")
+
+
+def finish_the_flash(fleet, host):
+    host.cards[0].set(hold=False)
+    fleet.await_condition("DPUSet", "cards", "Ready")
+    assert host.cards[0].count("push") == 1
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_lintian_finds_no_error(source):
+    run("lintian", "--fail-on=error", "--allow-root", *(PACKAGES / source).glob("*.changes"))
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_package_is_installed_upgraded_removed_and_purged(fleet, source):
+    host = bare_host(fleet, source, cards=[{"hold": True}])
+    stock = host.read("/etc/motd")
+    host.shell(INSTALL_DEBS)
+    fleet.roll(pool(), quiet_policy(), machine_config(files={"/etc/motd": "new"}))
+
+    start_a_flash(fleet, host)
+    agent = host.shell("systemctl show -p MainPID refit-agent")
+    host.shell("echo dpu-timeout=1h | sed -i '/^.Agent/r /dev/stdin' /etc/refit/agent.conf && " + INSTALL_DEBS)
+    assert host.shell("systemctl show -p MainPID refit-agent") != agent and "\ndpu-timeout" in host.read("/etc/refit/agent.conf")
+    assert "An update is under way" in host.shell("dpkg -r refit-agent 2>&1", check=False)
+    finish_the_flash(fleet, host)
+
+    host.shell("dpkg -r refit-agent && ! systemctl is-active refit-agent && test -e /etc/refit/agent.conf")
+    host.shell("dpkg -P refit-agent && ! test -e /etc/refit && ! find /etc/systemd | grep refit")
+    assert host.read("/etc/motd") == "new"
+    assert stock in [path.read_text() for path in (host.root / "var/lib/refit/originals").iterdir() if path.is_file()]
+
+
+@pytest.mark.slow
+def test_the_rpms_hold_the_programs_and_units():
+    listing = run("rpm", "-qlp", *(PACKAGES / "rpm").glob("*.rpm")).split()
+    assert {"/usr/bin/refit-agent", "/usr/bin/refitctl", "/usr/bin/refit-coordinator", "/etc/refit/agent.conf",
+            "/usr/lib/systemd/system/refit-recover.service"} <= set(listing)
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    output = tmp_path_factory.mktemp("bundle")
+    run(TOP / "deploy/image/make-bundle", TOP / "build/release", output)
+    return (output / "current").resolve()
+
+
+def deliver(host, bundle, name=None, settings=""):
+    """What the DaemonSet's pod does. Another NAME stands for another version."""
+    place = f"/opt/refit/{name or bundle.name}"
+    if not (host.root / place[1:]).exists():
+        shutil.copytree(bundle, host.root / place[1:])
+    return f"printf '{settings}' | sh {place}/refit-host install 2>&1"
+
+
+def test_the_installer_needs_no_library_waits_for_a_flash_and_takes_a_bad_agent_back(fleet, bundle):
+    host = bare_host(fleet, cards=[{"hold": True}])
+    host.shell("rm /usr/lib/*/libcurl* /usr/lib/*/libglib* && mount --bind -o ro /usr /usr")
+    assert "Installed refit" in host.shell(deliver(host, bundle, settings="[Agent]\\ndpu-timeout=1h"))
+    agent = host.shell("systemctl show -p InvocationID refit-agent")
+    assert host.shell(deliver(host, bundle)) == "" and host.shell("systemctl show -p InvocationID refit-agent") == agent
+    assert "not a known setting" in host.shell(deliver(host, bundle, settings="[Agent]\\nx=1"), check=False)
+    assert "dpu-timeout" in host.read("/etc/refit/agent.conf")
+
+    start_a_flash(fleet, host)
+    upgrade = deliver(host, bundle, "bad")
+    unit = host.root / "opt/refit/bad/units/refit-agent.service"
+    unit.write_text(unit.read_text().replace("bin/refit-agent\n", "bin/refit-agent --no-such-option\n"))
+    host.shell(f"({upgrade}) >/run/said 2>&1 &")
+    wait_for(lambda: "Waiting" in host.shell("cat /run/said"), "the installer")
+    assert host.shell("systemctl show -p InvocationID refit-agent") == agent
+    finish_the_flash(fleet, host)
+    wait_for(lambda: "the one before it is back" in host.shell("cat /run/said"), "the way back", interval=0.3)
+    assert "did not come up here before" in host.shell(upgrade, check=False)
+    fleet.roll(pool(), quiet_policy(), machine_config(files={"/etc/motd": "new"}))
+
+    host.shell("sh /opt/refit/current/refit-host uninstall && ! test -e /opt/refit && ! find /etc/systemd | grep refit")
+    assert host.read("/etc/motd") == "new" and host.journal()["history"]
+
+
+def test_the_installer_makes_way_for_a_package(fleet, bundle):
+    host = bare_host(fleet)
+    host.shell(deliver(host, bundle))
+    host.shell(INSTALL_DEBS)
+    assert "is left alone" in host.shell(deliver(host, bundle))
+    assert host.shell("readlink /proc/$(systemctl show --value -p MainPID refit-agent)/exe") == "/usr/bin/refit-agent"
+    fleet.roll(pool(), quiet_policy(), machine_config(files={"/etc/motd": "new"}))
+
+
+def render_chart(*options):
+    return subprocess.run([TOOLS / "bin/helm", "template", "refit", TOP / "deploy/chart", "--include-crds",
+                           "--kube-version=1.34.0", *options], capture_output=True, text=True)
+
+
+def objects_in(text):
+    return {(item["kind"], item["metadata"]["name"], item["metadata"].get("namespace")): item
+            for item in yaml.safe_load_all(text) if item}
+
+
+def test_the_plain_manifests_are_the_chart_with_its_defaults(control_plane):
+    assert objects_in(control_plane.kubectl("kustomize", TOP / "deploy")) == objects_in(render_chart().stdout)
+    control_plane.kubectl("apply", "-k", TOP / "deploy", "--dry-run=server")
+
+
+def test_the_chart_takes_its_values_and_refuses_others(control_plane):
+    text = render_chart("--set=coordinator.dpuInstallInterface=redfish,agent.config=[Agent]").stdout
+    control_plane.kubectl("apply", "-f", "-", "--dry-run=server", input=text)
+    assert "--image-address=$(HOST_IP):8377" in text and ("Secret", "refit-agent", "refit-system") in objects_in(text)
+    assert "replica" in render_chart("--set=coordinator.replica=3").stderr
