@@ -204,9 +204,13 @@ bool worker_resume(const Host *plain_host, bool early, GError **error)
     if (!root_exists(plain_host->root, STORE "/" STORE_JOURNAL))
         return true;
     g_autoptr(Host) host = host_as_recorded(plain_host, error);
-    g_autoptr(Update) update = host ? update_open(host, true, error) : NULL;
-    if (!update)
+    if (!host)
         return false;
+    /* systemd may start the early unit long after the boot, with the agent. A live worker needs no recovery. */
+    g_autoptr(GError) problem = NULL;
+    g_autoptr(Update) update = update_open(host, !early, &problem);
+    if (!update)
+        return (early && error_code(problem) == ERROR_BUSY) || fail_with(error, &problem);
     update->early = early;
     bool resumed = update_resume(update, error);
     update_tidy(update);

@@ -48,7 +48,8 @@ def test_a_package_is_installed_upgraded_removed_and_purged(fleet, source):
     start_a_flash(fleet, host)
     agent = host.shell("systemctl show -p MainPID refit-agent")
     host.shell("echo dpu-timeout=1h | sed -i '/^.Agent/r /dev/stdin' /etc/refit/agent.conf && " + INSTALL_DEBS)
-    assert host.shell("systemctl show -p MainPID refit-agent") != agent and "\ndpu-timeout" in host.read("/etc/refit/agent.conf")
+    assert host.shell("systemctl show -p MainPID refit-agent") != agent
+    assert "\ndpu-timeout" in host.read("/etc/refit/agent.conf")
     assert "An update is under way" in host.shell("dpkg -r refit-agent 2>&1", check=False)
     finish_the_flash(fleet, host)
 

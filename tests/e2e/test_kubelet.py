@@ -31,7 +31,8 @@ def helm(fleet, image):
                {"name": "KUBERNETES_SERVICE_PORT", "value": str(fleet.plane.port)}]
     run(TOOLS / "bin/helm", f"--kubeconfig={fleet.plane.kubeconfig}", "upgrade", "--install", "refit",
         TOP / "deploy/chart",
-        f"--set=image.repository=localhost/{image},image.tag=latest,image.pullPolicy=Never,coordinator.hostNetwork=true",
+        f"--set=image.repository=localhost/{image},image.tag=latest,image.pullPolicy=Never",
+        "--set=coordinator.hostNetwork=true",
         f"--set-json=coordinator.env={json.dumps(service)}", "--set=agent.config=[Agent]\ndpu-timeout=1h",
         env={"HOME": str(fleet.directory)})
 
@@ -57,7 +58,8 @@ def test_helm_delivers_the_agent_which_updates_the_host_and_an_upgrade_cuts_no_f
     helm(fleet, "refit")
     wait_for(lambda: len(ready_pods(fleet, "refit-", "refit")) == 4, "the pods", timeout=240, interval=1)
     assert [fleet.await_node(name, lambda node: node.state).currentConfig for name in fleet.hosts] == ["adopted"] * 2
-    assert "dpu-timeout=1h" in host.read("/etc/refit/agent.conf") and "ok     API server" in host.shell("refitctl doctor")
+    assert "dpu-timeout=1h" in host.read("/etc/refit/agent.conf")
+    assert "ok     API server" in host.shell("refitctl doctor")
 
     pod = objects.pod("web", "host-1", grace=1)
     pod["metadata"]["ownerReferences"] = []

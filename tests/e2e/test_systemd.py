@@ -59,7 +59,7 @@ def test_a_config_and_a_dpuset_roll_across_three_hosts(fleet):
 
 
 def test_the_unit_notifies_logs_with_fields_restarts_services_and_outlives_its_own_restart(fleet):
-    host = start(fleet, cards=[{"push_rate": 1 << 20}])
+    host = start(fleet, cards=[{"push_rate": 1 << 20, "hold": True}])
     assert host.shell("systemctl show -p Type -p WatchdogUSec --value refit-agent").split() == ["notify", "1min"]
     pid = host.shell("systemctl show -p MainPID --value kubelet")
     target = fleet.roll(pool(), policy(disruption={"units": [rule("kubelet.service", "Restart kubelet.service")]}),
@@ -74,7 +74,8 @@ def test_the_unit_notifies_logs_with_fields_restarts_services_and_outlives_its_o
     fleet.api.apply(bfb(fleet.files.url(write_bfb(fleet.files.directory / "a.bfb", size=2 << 20).name)), flavor(),
                     dpu_set())
     wait_for(lambda: host.cards[0].count("push"), "the push")
-    host.shell("systemctl restart refit-agent")
+    host.shell("timeout 20 systemctl restart refit-recover refit-agent")
+    host.cards[0].set(hold=False)
     fleet.await_condition("DPUSet", "cards", "Ready")
     assert host.cards[0].count("push") == 1 and any("REFIT_DPU" in entry for entry in host.log_entries())
 

@@ -85,7 +85,7 @@ class Container:
     def shell(self, script, check=True):
         result = subprocess.run(["nsenter", "-a", "-t", str(wait_for(self._init, "PID 1")), "env", "-i",
                                  "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "sh", "-c", script],
-                                capture_output=True, text=True)
+                                capture_output=True, text=True, timeout=120)
         assert not check or result.returncode == 0, result.stdout + result.stderr
         return result.stdout.strip()
 

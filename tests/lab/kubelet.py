@@ -26,7 +26,9 @@ BEFORE_KUBELET = """ln -sf /dev/null /dev/kmsg
 for setting in vm/overcommit_memory:1 kernel/panic:10 kernel/panic_on_oops:1; do
     file=$(mktemp) && echo "${setting#*:}" >"$file" && mount --bind "$file" "/proc/sys/${setting%:*}"
 done
-[ -e /images/imported ] || { for each in /images/*.tar; do ctr -n k8s.io images import "$each"; done; touch /images/imported; }
+[ ! -e /images/imported ] || exit 0
+for each in /images/*.tar; do ctr -n k8s.io images import "$each"; done
+touch /images/imported
 """
 UNIT = """[Unit]
 After=containerd.service
