@@ -22,6 +22,12 @@ static bool add_documents(GPtrArray *manifests, const char *file, Json *document
             return fail(error, ERROR_INVALID_MANIFEST, "%s: document %zu has no %s, so it is no Kubernetes object",
                         file, document_cursor.visited, kind ? "apiVersion" : "kind");
 
+        /* Other kinds are passed over, and a config that is passed over is taken off the host. */
+        if (json_at(document, "spec", "config", "ignition") && !str_equal(kind, RESOURCE_MACHINE_CONFIG.kind))
+            return fail(error, ERROR_INVALID_MANIFEST,
+                        "%s: document %zu holds an Ignition config, but its kind is \"%s\", not MachineConfig", file,
+                        document_cursor.visited, kind);
+
         if (!g_str_has_suffix(kind, "List")) {
             Manifest manifest = {g_strdup(file), json_ref(document)};
             g_ptr_array_add(manifests, g_memdup2(&manifest, sizeof manifest));

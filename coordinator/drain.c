@@ -136,6 +136,9 @@ static void on_pod(const char *key, Json *json, void *userdata)
     PodFate fate = pod_fate(json, drain->policy);
     const char *uid = json_string_at(json, "metadata", "uid");
     Pod *pod = g_hash_table_lookup(drain->pods, key);
+    /* An evicted pod ends before its volumes are released, and a StatefulSet replaces it only once it is gone. */
+    if (fate == POD_STAYS && pod && str_equal(pod->uid, uid) && json_at(json, "metadata", "deletionTimestamp"))
+        fate = POD_EVICTED;
     if (fate == POD_STAYS) {
         on_pod_removed(key, drain);
         return;

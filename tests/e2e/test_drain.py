@@ -77,6 +77,17 @@ def test_the_answer_waits_for_pods_to_stop_and_for_those_that_arrive_late(fleet,
     fleet.await_target(target, ["n0"])
 
 
+def test_an_evicted_pod_that_has_ended_is_waited_for_until_it_is_gone(fleet, agents):
+    fleet.add_pod("database", "n0", owner="StatefulSet", grace=600)
+    target = fleet.render(pool(), CONFIG)
+    wait_for(lambda: fleet.api.get("Pod", "database")["metadata"].get("deletionTimestamp"), "the eviction")
+    fleet.api.patch("Pod", "database", {"status": {"phase": "Succeeded"}}, subresource="status")
+    fleet.await_quiet()
+    assert not fleet.nodes["n0"].lastAppliedDrain
+    fleet.api.delete("Pod", "database")
+    fleet.await_target(target, ["n0"])
+
+
 def test_a_replacement_of_the_same_name_is_never_evicted(fleet, agents):
     """The pod is swapped while the coordinator is frozen, so that its next eviction names one that it has not seen."""
     fleet.add_pod("web-0", "n0", WEB)

@@ -1,7 +1,10 @@
 """Day two: settings, the confined unit, the journal's catalog, metrics and refitctl doctor."""
 import json
+import os
 import re
 import shutil
+import signal
+import sys
 import urllib.request
 
 import pytest
@@ -9,7 +12,7 @@ import pytest
 from lab import objects
 from lab.container import Container
 from lab.objects import machine_config, pool, quiet_policy
-from lab.support import BUILD, TOOLS, TOP, free_port, run, wait_for
+from lab.support import BUILD, TOOLS, TOP, Process, free_port, run, wait_for
 
 PROMTOOL = TOOLS / "bin/promtool"
 MONITORING = TOP / "deploy/monitoring"
@@ -133,3 +136,42 @@ def test_completion(line, expected):
               'echo "${COMPREPLY[@]}"')
     assert run(shutil.which("bash"), "-c", script, BUILD / "refitctl",
                TOP / "ctl/completion/refitctl").strip() == expected
+
+
+def test_the_guides_first_rollout(fleet, tmp_path):
+    host = fleet.add_host("host-1")
+    commands = (TOP / "docs/install.md").read_text().split("## A first rollout")[1].split("```")[1].removeprefix("sh")
+    output = run("sh", "-ec", commands.replace("\nrefitctl status", "\nsleep 1\nrefitctl status"), cwd=TOP, env={
+        **os.environ, "PATH": f"{BUILD}:{TOOLS}/bin:{os.environ['PATH']}", "KUBECONFIG": str(fleet.plane.kubeconfig),
+        "HOME": str(tmp_path)})
+    assert "1 node would change" in output
+    fleet.await_target(wait_for(fleet.target, "the target"))
+    assert host.read("/etc/motd") != "stock\n"
+
+
+def test_the_readmes_commands_for_one_host(bare_fleet):
+    host = Container(bare_fleet, "host-1", with_agent=False)
+    shutil.copytree(TOP / "examples", host.root / "srv/examples")
+    host.await_boot()
+    stock = host.read("/etc/motd")
+    plan, apply, rollback = re.findall(r"^sudo (refitctl [^#\n]*)", (TOP / "README.md").read_text(), re.M)
+    assert "/etc/motd" in host.shell(f"cd /srv && {plan}") and host.read("/etc/motd") == stock
+    host.shell(f"cd /srv && {apply}")
+    assert host.read("/etc/motd") != stock
+    host.shell(rollback)
+    assert host.read("/etc/motd") == stock
+
+
+@pytest.mark.parametrize("moment", ["refitctl status --watch", "stays up until Ctrl-C"])
+def test_the_demo_shows_what_the_readme_says_and_cleans_up_after_ctrl_c(tmp_path, moment):
+    (tmp_path / "tmp").mkdir()
+    demo = Process([sys.executable, "-B", "-m", "lab.demo", "--keep"], tmp_path / "log",
+                   {"TMPDIR": str(tmp_path / "tmp"), "REFIT_BUILD": str(BUILD)})
+    try:
+        wait_for(lambda: moment in demo.output(), "the demo", timeout=180)
+    finally:
+        children = demo.children()
+        assert demo.stop(signal.SIGINT) == 130, demo.output()
+    assert not list((tmp_path / "tmp").iterdir()) and not any(os.path.exists(f"/proc/{pid}") for pid in children)
+    if "Ctrl-C" in moment:
+        assert (TOP / "README.md").read_text().split("```text")[1].split("\n\n")[1].split("```")[0] in demo.output()

@@ -82,6 +82,13 @@ def test_configs_in_a_directory_are_merged_and_other_kinds_passed_over(host, tmp
     assert host.read("/etc/x") == "custom" and host.path("/etc/x").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_misspelt_kind_does_not_take_its_files_off_the_host(host):
+    kept = machine_config("kept", {"/etc/kept": "x"})
+    host.apply(machine_config(), kept)
+    assert '"Machineconfig"' in host.apply(machine_config(), {**kept, "kind": "Machineconfig"}, status=1).stderr
+    assert host.read("/etc/kept") == "x"
+
+
 def test_validate_names_each_fault_and_each_unknown_key(host):
     odd = machine_config("odd", [{"path": "/etc/x", "content": {"source": "data:,x"}}])
     result = host.ctl("validate", odd, machine_config("bad", {"relative": ""}),
