@@ -101,6 +101,8 @@ Verdict report_member(const Gate *gate, const Member *member, bool explain)
         return report_busy(member, gate_now(gate));
 
     const Owner *pool = member->pool;
+    if (pool && !pool->target)
+        return verdict_of(STANDING_QUEUED, "Rendering", "its pool has no target yet", 0);
     if (pool && pool->paused && pool->target && !str_equal(pool->target, node->notes[NOTE_CURRENT_CONFIG]))
         return verdict_of(STANDING_BLOCKED, "Paused", "its pool is paused; refitctl resume goes on", 0);
     CARD_FOREACH (card, member) {

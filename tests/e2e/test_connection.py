@@ -7,6 +7,7 @@ import yaml
 
 from lab import objects
 from lab.api import Api, ApiError
+from lab.control_plane import REFIT_KINDS
 from lab.host import snapshot
 from lab.objects import machine_config, pool, quiet_policy
 from lab.pki import Authority
@@ -118,7 +119,8 @@ def test_a_nodes_identity_can_do_no_more_than_it_needs(bare_fleet):
     bare_fleet.api.apply(objects.node("one"), objects.node("two"), objects.manifest("Secret", "refit-bmc"))
     node = Api(plane.address, plane.port, plane.authority.certificate, plane.node_identity("one"))
     for attempt in [lambda: node.patch("Node", "two", {"metadata": {"annotations": {"a": "b"}}}),
-                    lambda: node.create(machine_config()), lambda: node.create(objects.policy()),
+                    *(lambda kind=kind: node.create(objects.manifest(kind, "x", {})) for kind in REFIT_KINDS),
+                    *(lambda kind=kind: node.patch(kind, "x", {"spec": {}}) for kind in REFIT_KINDS),
                     lambda: node.list("Secret", "refit-targets"), lambda: node.get("Secret", "refit-bmc"),
                     lambda: node.get("ConfigMap", "refit-ledger"), lambda: node.list("DPUDevice")]:
         with pytest.raises(ApiError, match="HTTP 403"):

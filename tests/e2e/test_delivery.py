@@ -11,7 +11,7 @@ from lab.objects import bfb, dpu_set, flavor, machine_config, pool, quiet_policy
 from lab.support import PACKAGES, TOOLS, TOP, run, wait_for
 
 SOURCES = ["deb", pytest.param("deb-dist", marks=pytest.mark.slow)]
-INSTALL_DEBS = "dpkg -i /srv/refit-agent_*.deb /srv/refitctl_*.deb"
+INSTALL_DEBS = "apt install -y --reinstall /srv/refit-agent_*.deb /srv/refitctl_*.deb"
 
 
 def bare_host(fleet, source="deb", **traits):

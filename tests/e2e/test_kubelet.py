@@ -84,3 +84,8 @@ def test_helm_delivers_the_agent_which_updates_the_host_and_an_upgrade_cuts_no_f
     assert (host.boots, fleet.drains("host-1"), host.cards[0].count("push")) == (2, 1, 1)
     assert fleet.nodes["host-1"].item["status"]["nodeInfo"]["bootID"] != boot
     assert host.shell("readlink /opt/refit/current") == "/opt/refit/next" and host.read("/etc/motd") == "new"
+
+    run(TOOLS / "bin/helm", f"--kubeconfig={fleet.plane.kubeconfig}", "uninstall", "refit", env={"HOME": str(tmp_path)})
+    wait_for(lambda: not fleet.api.list("Pod", "refit-system"), "the pods' end", interval=1)
+    host.shell("systemctl is-active refit-agent && sh /opt/refit/current/refit-host uninstall")
+    assert fleet.api.get("DPUSet", "cards") and host.read("/etc/motd") == "new"

@@ -174,4 +174,4 @@ def test_the_demo_shows_what_the_readme_says_and_cleans_up_after_ctrl_c(tmp_path
         assert demo.stop(signal.SIGINT) == 130, demo.output()
     assert not list((tmp_path / "tmp").iterdir()) and not any(os.path.exists(f"/proc/{pid}") for pid in children)
     if "Ctrl-C" in moment:
-        assert (TOP / "README.md").read_text().split("```text")[1].split("\n\n")[1].split("```")[0] in demo.output()
+        assert (TOP / "README.md").read_text().split("```")[3].split("\n\n")[-1] in demo.output()

@@ -28,9 +28,9 @@ def roll_out(fleet):
     print("$ kubectl apply -f examples/")
     print(fleet.plane.kubectl("apply", "-f", "-", input=manifests.replace("https://images.example.com/",
                                                                           fleet.files.url(""))))
-    print("$ refitctl status --watch", flush=True)
     status = subprocess.Popen([BUILD / "refitctl", f"--kubeconfig={fleet.plane.kubeconfig}", "status", "--watch"])
     try:
+        print("$ refitctl status --watch", flush=True)
         wait_for(lambda: is_finished(fleet), "the rollout", timeout=120)
         fleet.await_condition("MachineConfigPool", "worker", "Updated")
         fleet.await_quiet()
