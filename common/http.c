@@ -157,13 +157,13 @@ void http_free(Http *http)
     curl_global_cleanup();
 }
 
-void http_drop_connections(Http *http)
+void http_drop_connections(Http *http, const char *why)
 {
     g_autoptr(GList) calls = g_hash_table_get_keys(http->active);
     for (GList *link = calls; link; link = link->next) {
         HttpCall *call = link->data;
         finish(call, CURLE_RECV_ERROR);
-        g_strlcpy(call->message, "the connection stopped answering", sizeof call->message);
+        g_strlcpy(call->message, why, sizeof call->message);
     }
     g_hash_table_remove_all(http->sockets);
     curl_multi_cleanup(http->multi);

@@ -33,7 +33,7 @@ void http_free(Http *http);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Http, http_free)
 
 /* Fails every running call and closes every connection. */
-void http_drop_connections(Http *http);
+void http_drop_connections(Http *http, const char *why);
 
 HttpCall *http_call_new(Http *http, const char *url, HttpCallback callback, void *userdata);
 /* Cancels the call if it still runs. */

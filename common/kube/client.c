@@ -13,7 +13,9 @@ enum {
 struct Kube {
     sd_event *loop;
     Http *http;
+    char *kubeconfig;
     Credentials *credentials;
+    char *fingerprint; /* of the credentials, when the connection was last dropped for them */
     GHashTable *calls;
     GQueue waiting;
     unsigned running;
@@ -40,7 +42,9 @@ Kube *kube_new(sd_event *loop, const char *kubeconfig, GError **error)
     Kube *kube = g_new0(Kube, 1);
     kube->loop = sd_event_ref(loop);
     kube->http = http_new(loop);
+    kube->kubeconfig = g_strdup(kubeconfig);
     kube->credentials = credentials;
+    kube->fingerprint = credentials_fingerprint(credentials);
     kube->calls = g_hash_table_new(NULL, NULL);
     return kube;
 }
@@ -93,6 +97,8 @@ void kube_free(Kube *kube)
     g_hash_table_unref(kube->calls);
     http_free(kube->http);
     credentials_free(kube->credentials);
+    g_free(kube->fingerprint);
+    g_free(kube->kubeconfig);
     sd_event_unref(kube->loop);
     g_free(kube);
 }
@@ -124,6 +130,19 @@ HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void
     return call;
 }
 
+/* A connection keeps the certificate that it began with, and the server refuses each request once that has expired. */
+static void take_up_new_credentials(Kube *kube)
+{
+    g_autoptr(Credentials) fresh = credentials_load(kube->kubeconfig, NULL);
+    g_autofree char *fingerprint = fresh ? credentials_fingerprint(fresh) : NULL;
+    if (!fresh || str_equal(fingerprint, kube->fingerprint))
+        return;
+    credentials_free(kube->credentials);
+    kube->credentials = g_steal_pointer(&fresh);
+    str_take(&kube->fingerprint, g_steal_pointer(&fingerprint));
+    http_drop_connections(kube->http, "the credentials have changed");
+}
+
 KubeReply kube_read_reply(Kube *kube, HttpCall *call, bool unparsed)
 {
     KubeReply reply = {.text = call->body};
@@ -132,7 +151,8 @@ KubeReply kube_read_reply(Kube *kube, HttpCall *call, bool unparsed)
                   http_call_problem(call));
         /* The kernel cannot see a peer that acknowledges packets but has stopped serving them. */
         if (call->result == CURLE_OPERATION_TIMEDOUT)
-            http_drop_connections(kube->http);
+            http_drop_connections(kube->http, "the connection stopped answering");
+        take_up_new_credentials(kube);
         return reply;
     }
 
@@ -154,6 +174,8 @@ KubeReply kube_read_reply(Kube *kube, HttpCall *call, bool unparsed)
                   ?: reply.status == HTTP_NOT_FOUND ? "no such resource"
                                                     : "an unreadable answer",
               reply.status);
+    if (code == ERROR_BAD_CREDENTIALS)
+        take_up_new_credentials(kube);
     return reply;
 }
 

@@ -1,5 +1,6 @@
 #include "common/kube/credentials.h"
 
+#include "common/digest.h"
 #include "common/text.h"
 #include "common/yaml.h"
 
@@ -127,6 +128,20 @@ Credentials *credentials_load(const char *kubeconfig, GError **error)
 
     g_autofree char *personal = g_build_filename(g_get_home_dir(), ".kube", "config", NULL);
     return load_kubeconfig(personal, error);
+}
+
+char *credentials_fingerprint(const Credentials *credentials)
+{
+    g_autoptr(Digest) digest = digest_new(EVP_sha256());
+    digest_add_text(digest, credentials->server);
+    const Credential *parts[] = {&credentials->authority, &credentials->certificate, &credentials->token};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        g_autofree char *text = parts[i]->data ? text_from_bytes(parts[i]->data) : NULL;
+        if (!text && parts[i]->path)
+            g_file_get_contents(parts[i]->path, &text, NULL, NULL);
+        digest_add_text(digest, text ?: "");
+    }
+    return digest_finish(digest);
 }
 
 static void apply_pem(CURL *easy, const Credential *credential, CURLoption path_option, CURLoption blob_option)

@@ -22,4 +22,7 @@ Credentials *credentials_load(const char *kubeconfig, GError **error);
 void credentials_free(Credentials *credentials);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Credentials, credentials_free)
 
+/* Changes with all that a connection is set up with, the content of files included. */
+char *credentials_fingerprint(const Credentials *credentials);
+
 void credentials_apply(const Credentials *credentials, HttpCall *call);

@@ -1,6 +1,7 @@
 """Credentials, TLS, and what the client makes of a server that is away or in trouble."""
 import signal
 import subprocess
+import time
 
 import pytest
 import yaml
@@ -112,6 +113,26 @@ def test_a_rollout_goes_on_after_the_api_server_restarts(fleet):
     fleet.plane.await_ready()
     fleet.rewatch()
     fleet.await_target(fleet.render(machine_config(files={"/etc/motd": "two"})), timeout=120)
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_certificate_that_rotates_and_then_expires_loses_nothing(fleet, tmp_path, inline):
+    plane, pem = fleet.plane, tmp_path / "kubelet-client-current.pem"
+
+    def rotate(**lifetime):
+        identity = plane.authority.issue("system:node:host-1", "system:nodes", **lifetime)
+        pem.write_bytes(b"".join(path.read_bytes() for path in identity))
+        return plane.write_kubeconfig("rotating", plane.certificate_user(identity) if inline else
+                                      {"client-certificate": str(pem), "client-key": str(pem)})
+    host = fleet.add_host("host-1")
+    host.agent.stop()
+    expiry = time.time() + 6
+    host.start_agent(rotate(seconds=5))
+    fleet.roll(pool(), machine_config(files={"/etc/motd": "one"}))
+    rotate()
+    wait_for(lambda: time.time() > expiry, "the expiry")
+    fleet.roll(machine_config(files={"/etc/motd": "two"}))
+    assert host.reboots() == 2
 
 
 def test_a_nodes_identity_can_do_no_more_than_it_needs(bare_fleet):
