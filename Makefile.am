@@ -11,17 +11,18 @@ libcommon_a_SOURCES = \
 	common/base.h common/budget.c common/budget.h common/cache.c common/cache.h common/channel.c common/channel.h \
 	common/config/config.c common/config/config.h common/config/config_digest.c common/config/config_storage.c \
 	common/config/config_system.c common/config/ignition.c common/config/ignition.h common/config/ignition_v2.c \
-	common/config/render.c common/config/render.h common/config/source.c common/config/source.h \
-	common/config/unit_file.c common/config/unit_file.h common/digest.c common/digest.h common/download.c \
-	common/download.h common/error.c common/error.h common/http.c common/http.h common/io.c common/io.h \
-	common/json.c common/json.h common/kube/client.c common/kube/client.h common/kube/credentials.c \
-	common/kube/credentials.h common/kube/events.c common/kube/events.h common/kube/lease.c common/kube/lease.h \
-	common/kube/resource.c common/kube/resource.h common/kube/watch.c common/kube/watch.h common/log.c common/log.h \
-	common/loop.c common/loop.h common/manifest.c common/manifest.h common/metrics.c common/metrics.h common/node.c \
-	common/node.h common/policy.c common/policy.h common/program.c common/program.h common/progress.c \
-	common/progress.h common/root.c common/root.h common/runner.c common/runner.h common/schema.c common/schema.h \
-	common/selector.c common/selector.h common/task.c common/task.h common/text.c common/text.h common/window.c \
-	common/window.h common/yaml.c common/yaml.h
+	common/config/payload.c common/config/payload.h common/config/render.c common/config/render.h \
+	common/config/source.c common/config/source.h common/config/unit_file.c common/config/unit_file.h \
+	common/digest.c common/digest.h common/download.c common/download.h common/error.c common/error.h common/http.c \
+	common/http.h common/io.c common/io.h common/json.c common/json.h common/kube/client.c common/kube/client.h \
+	common/kube/credentials.c common/kube/credentials.h common/kube/events.c common/kube/events.h \
+	common/kube/lease.c common/kube/lease.h common/kube/plugin.c common/kube/plugin.h common/kube/resource.c \
+	common/kube/resource.h common/kube/watch.c common/kube/watch.h common/log.c common/log.h common/loop.c \
+	common/loop.h common/manifest.c common/manifest.h common/metrics.c common/metrics.h common/node.c common/node.h \
+	common/policy.c common/policy.h common/program.c common/program.h common/progress.c common/progress.h \
+	common/root.c common/root.h common/runner.c common/runner.h common/schema.c common/schema.h common/selector.c \
+	common/selector.h common/task.c common/task.h common/text.c common/text.h common/window.c common/window.h \
+	common/yaml.c common/yaml.h
 
 libhw_a_SOURCES = \
 	hw/bluefield/bfb.c hw/bluefield/bfb.h hw/bluefield/bfcfg.c hw/bluefield/firmware.c hw/bluefield/firmware.h \
@@ -47,9 +48,10 @@ libagent_a_SOURCES = \
 	agent/update/step_cards.c agent/update/step_files.c agent/update/step_kernel_arguments.c \
 	agent/update/step_os_image.c agent/update/step_packages.c agent/update/step_tree.c agent/update/step_units.c \
 	agent/update/step_users.c agent/update/store.c agent/update/store.h agent/update/systemd.c \
-	agent/update/systemd.h agent/update/tree.c agent/update/tree.h agent/update/tree_diff.c agent/update/units.c \
-	agent/update/units.h agent/update/update.c agent/update/update.h agent/update/update_phases.c \
-	agent/update/update_tidy.c agent/worker.c agent/worker.h agent/worker_jobs.c
+	agent/update/systemd.h agent/update/takeover.c agent/update/takeover.h agent/update/tree.c agent/update/tree.h \
+	agent/update/tree_diff.c agent/update/units.c agent/update/units.h agent/update/update.c agent/update/update.h \
+	agent/update/update_phases.c agent/update/update_tidy.c agent/volume.c agent/volume.h agent/worker.c \
+	agent/worker.h agent/worker_jobs.c
 
 libcoordinator_a_SOURCES = \
 	coordinator/admit.c coordinator/admit.h coordinator/assign.c coordinator/bmc_job.c coordinator/bmc_job.h \

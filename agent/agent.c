@@ -10,10 +10,14 @@
 #include "agent/metrics.h"
 #include "agent/situation.h"
 #include "agent/survey.h"
+#include "agent/update/takeover.h"
+#include "agent/volume.h"
 #include "agent/worker.h"
 #include "common/log.h"
 
 #define REBOOT_PATIENCE (10 * MINUTE)
+#define RIVAL_PERIOD (5 * SECOND)
+#define RIVAL_RUNS "machine-config-daemon runs on this host, so Refit only observes"
 /* Phases that pass faster than this are not worth a request. */
 #define PROGRESS_DELAY (150 * MSEC)
 enum {
@@ -28,6 +32,10 @@ typedef struct {
     Drift *drift;
     Survey *survey;
     Timer wake;
+    int volume;
+    sd_event_source *volume_watch;
+    bool rival; /* OpenShift's daemon runs here */
+    Timer rival_check;
 
     sd_event_source *store_watch;
     Timer reload;
@@ -62,6 +70,8 @@ static void agent_done(Agent *agent)
     drift_free(agent->drift);
     link_free(agent->link);
     timer_done(&agent->wake);
+    timer_done(&agent->rival_check);
+    sd_event_source_disable_unref(agent->volume_watch);
     timer_done(&agent->reload);
     sd_event_source_disable_unref(agent->store_watch);
     journal_free(agent->journal);
@@ -85,6 +95,21 @@ static int on_store_changed(sd_event_source *source, const struct inotify_event 
     if (!event->len || str_equal(event->name, STORE_JOURNAL))
         timer_start_within(&agent->reload, PROGRESS_DELAY);
     return 0;
+}
+
+static int on_volume_changed(sd_event_source *source, const struct inotify_event *event, void *userdata)
+{
+    wake(userdata);
+    return 0;
+}
+
+/* A process that comes or goes sends no event. Starting again is the one way in and out of observing. */
+static void check_rival(void *userdata)
+{
+    Agent *agent = userdata;
+    if (host_runs_upstream_daemon(agent->host) != agent->rival)
+        kill(getpid(), SIGHUP);
+    timer_start(&agent->rival_check, RIVAL_PERIOD);
 }
 
 static void load_journal(void *userdata)
@@ -214,6 +239,12 @@ static void start(Agent *agent, NextAction action)
         agent->repairs = g_get_real_time() - agent->repair_at > HOUR ? 1 : agent->repairs + 1;
         agent->repair_at = g_get_real_time() + backoff_delay(agent->repairs, SECOND, 10 * MINUTE);
     }
+    if (agent->volume >= 0) {
+        g_autoptr(GError) error = NULL;
+        g_autoptr(Json) answers = volume_answers(agent->volume, node->notes[NOTE_DESIRED_CONFIG], &error);
+        on_fetched(answers, error, agent);
+        return;
+    }
     agent->fetch = fetch_start(link_kube(agent->link), node->notes[NOTE_DESIRED_CONFIG], agent->journal->current.config,
                                node->notes[NOTE_DESIRED_DPUS], on_fetched, agent);
 }
@@ -236,6 +267,7 @@ static void reconcile(void *userdata)
     const Journal *journal = agent->journal;
     bool in_transaction = journal && journal->transaction.phase > PHASE_PREPARED;
     g_autofree char *boot_id = in_transaction ? root_boot_id(agent->host->root) : NULL;
+    g_autofree char *offered = agent->volume >= 0 ? volume_hash(agent->volume) : NULL;
     Situation situation = {
         .node = link_node(agent->link),
         .journal = journal,
@@ -243,6 +275,9 @@ static void reconcile(void *userdata)
         .refusal = &agent->refusal,
         .drift = drift_describe(agent->drift),
         .boot_id = boot_id,
+        .forced = root_exists(agent->host->root, TAKEOVER_FORCE_FILE),
+        .hypershift = agent->volume >= 0,
+        .offered = offered,
         .now = g_get_real_time(),
         .resume_at = agent->resume_at,
         .repair_at = agent->repair_at,
@@ -251,6 +286,9 @@ static void reconcile(void *userdata)
     NextAction action = agent->running || agent->options.observe_only ? (NextAction){0} : next_action(&situation);
     if (action.kind)
         start(agent, action);
+    /* It has failed at once, and another pass is due. */
+    if (action.kind && !agent->running)
+        return;
     /* An offline root "reboots" by getting another boot id, with no event and no restart of ours. */
     if (action.wake_at)
         timer_start_within(&agent->wake, MIN(action.wake_at - situation.now,
@@ -258,13 +296,14 @@ static void reconcile(void *userdata)
 
     situation.changing = agent->running == NEXT_APPLY || agent->running == NEXT_RESUME;
     bool busy = situation.changing || in_transaction || agent->running == NEXT_PREPARE;
-    drift_follow(agent->drift, journal && !busy ? journal->current.id : NULL);
+    /* In HyperShift one Degraded node stops its whole pool. */
+    drift_follow(agent->drift, journal && !busy && !situation.hypershift ? journal->current.id : NULL);
     survey_run(agent->survey, link_kube(agent->link), situation.node, busy);
 
     /* The first patch carries the inventory, so that the coordinator never plans a host without its cards. */
     if (situation.node && survey_is_ready(agent->survey)) {
         g_autoptr(Json) patch = resource_new_patch(NULL);
-        survey_patch(agent->survey, situation.node, situation.drift, patch);
+        survey_patch(agent->survey, situation.node, situation.drift, agent->rival ? RIVAL_RUNS : NULL, patch);
         if (!agent->options.observe_only)
             status_patch(&situation, patch);
         link_patch(agent->link, patch);
@@ -273,11 +312,20 @@ static void reconcile(void *userdata)
     agent_metrics_write(&situation, situation.node && !link_trouble(agent->link), &agent->metrics);
 }
 
-bool agent_run(Host *host, AgentOptions options)
+bool agent_run(Host *host, AgentOptions options, int volume)
 {
+    bool rival = host_runs_upstream_daemon(host);
+    options.observe_only |= rival;
     int stopping = 0;
     (void)signal(SIGCHLD, SIG_IGN);
-    g_auto(Agent) agent = {.host = host, .options = options, .loop = loop_new_for_daemon(&stopping)};
+    g_auto(Agent) agent = {
+        .host = host, .options = options, .loop = loop_new_for_daemon(&stopping), .volume = volume, .rival = rival};
+    timer_init(&agent.rival_check, agent.loop, check_rival, &agent);
+    if (rival || takeover_applies(host->root))
+        timer_start(&agent.rival_check, RIVAL_PERIOD);
+    if (volume >= 0)
+        sd_event_add_inotify_fd(agent.loop, &agent.volume_watch, volume, IN_MOVED_TO | IN_CLOSE_WRITE,
+                                on_volume_changed, &agent);
     timer_init(&agent.wake, agent.loop, reconcile, &agent);
     timer_init(&agent.reload, agent.loop, load_journal, &agent);
     agent.link = link_new(agent.loop, host->root, options.kubeconfig, options.node_name, wake, &agent);
@@ -291,7 +339,7 @@ bool agent_run(Host *host, AgentOptions options)
         start(&agent, (NextAction){.kind = NEXT_RESUME});
 
     if (options.observe_only)
-        log_info("Observing only: nothing on this host will be changed.");
+        log_info("%s.", rival ? RIVAL_RUNS : "Observing only: nothing on this host will be changed");
     sd_notify(false, "READY=1");
     while (!stopping)
         loop_run_once(agent.loop);

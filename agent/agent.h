@@ -3,5 +3,6 @@
 
 #include "agent/settings.h"
 
-/* Runs until a signal comes. Returns whether that was SIGHUP, which asks for a start with new settings. */
-bool agent_run(Host *host, AgentOptions options);
+/* Runs until a signal comes. Returns whether that was SIGHUP, which asks for a start with new settings. VOLUME is the
+ * open --desired-configmap, or -1. */
+bool agent_run(Host *host, AgentOptions options, int volume);

@@ -1,5 +1,6 @@
 #include "agent/fetch.h"
 
+#include "common/config/payload.h"
 #include "common/node.h"
 #include "common/policy.h"
 #include "common/text.h"
@@ -51,6 +52,8 @@ static void finish(void *userdata)
     fetch->callback(answers, error, fetch->userdata);
 }
 
+static void ask(Fetch *fetch, KubeRequest request, Json *into, const char *key, bool optional);
+
 static void on_answer(const KubeReply *reply, void *userdata)
 {
     Part *part = userdata;
@@ -61,6 +64,11 @@ static void on_answer(const KubeReply *reply, void *userdata)
         error_set(&fetch->error, error_code(reply->error), "cannot read %s: %s", part->subject, reply->error->message);
     else if (!fetch->error && !part->optional)
         error_set(&fetch->error, ERROR_TARGET_MISSING, "%s does not exist", part->subject);
+
+    /* Without Refit's CRDs, this may be OpenShift, with a disruption policy of its own. */
+    if (reply->status == HTTP_NOT_FOUND && str_equal(part->key, "policies"))
+        ask(fetch, (KubeRequest){.resource = &RESOURCE_MACHINE_CONFIGURATION, .name = "cluster"}, fetch->answers,
+            "machineConfiguration", true);
 
     ARRAY_FOREACH (const Part, other, fetch->parts)
         if (other->call)
@@ -139,8 +147,11 @@ Json *fetch_assemble_target(Json *answers, Json *labels, GError **error)
     const char *dpus = json_string_at(answers, "dpus");
     g_autoptr(Json) target = json_of("name", json_text_take(target_name(config, dpus)), "config", json_text(config),
                                      "dpus", json_text(dpus));
-    if (json_at(answers, "machineConfig")) {
-        g_autoptr(Json) machine_config = json_parse(json_string_at(answers, "machineConfig"), error);
+    if (json_at(answers, "machineConfig") || json_at(answers, "payload")) {
+        g_autoptr(GBytes) payload =
+            json_at(answers, "payload") ? text_decode_base64(json_string_at(answers, "payload")) : NULL;
+        g_autoptr(Json) machine_config = payload ? payload_machine_config(payload, error)
+                                                 : json_parse(json_string_at(answers, "machineConfig") ?: "", error);
         if (!machine_config)
             return fail_prefix_null(error, "MachineConfig %s: ", config);
         json_set(target, "spec", json_ref(json_at(machine_config, "spec")) ?: json_map());
@@ -152,6 +163,12 @@ Json *fetch_assemble_target(Json *answers, Json *labels, GError **error)
         g_autoptr(Labels) node_labels = labels_new(labels);
         json_set(target, "policy", json_ref(policy_choose(json_at(policies, "items"), node_labels)));
     }
+
+    g_autoptr(Json) theirs = json_parse(json_string_at(answers, "machineConfiguration"), NULL);
+    if (json_at(theirs, "spec", "nodeDisruptionPolicy"))
+        json_set(target, "policy",
+                 json_of("metadata", json_of("name", json_text("MachineConfiguration/cluster")), "spec",
+                         json_of("disruption", json_ref(json_at(theirs, "spec", "nodeDisruptionPolicy")))));
 
     g_autoptr(Json) map = json_parse(dpus, NULL);
     JSON_FOREACH_MEMBER (serial, name, map) {

@@ -5,7 +5,8 @@
 
 typedef struct Fetch Fetch;
 
-/* ANSWERS is {"config", "dpus", "machineConfig", "policies", "secrets": {NAME: text}}, or NULL with an ERROR. */
+/* ANSWERS is {"config", "dpus", "machineConfig", "policies", "machineConfiguration", "secrets": {NAME: text}}, or NULL
+ * with an ERROR. */
 typedef void (*FetchCallback)(Json *answers, const GError *error, void *userdata);
 
 /* A MachineConfig called KNOWN_CONFIG may be missing, since the host has a copy. The callback may free the fetch. */

@@ -30,10 +30,17 @@ bool situation_is_prepared(const Situation *situation)
     return !str_equal(situation->node->notes[NOTE_DESIRED_DRAIN], withdrawal);
 }
 
+/* Upstream's controller says so of a cluster of one node, which it does not drain. */
+static bool is_alone(const Situation *situation)
+{
+    const Node *node = situation->node;
+    return !situation->hypershift && !node->notes[NOTE_SLOT] && str_equal(node->notes[NOTE_TOPOLOGY], "SingleReplica");
+}
+
 bool situation_needs_effect(const Situation *situation)
 {
     Json *needs = situation->journal->transaction.needs;
-    return json_bool_at(needs, "drain") || json_length(json_at(needs, "cards"));
+    return !is_alone(situation) && (json_bool_at(needs, "drain") || json_length(json_at(needs, "cards")));
 }
 
 GError *situation_failure(const Situation *situation, int64_t *ret_retry_at)
@@ -74,7 +81,7 @@ static NextAction after_prepare(const Situation *situation)
     const Node *node = situation->node;
     const Transaction *transaction = &situation->journal->transaction;
     if (!situation_needs_effect(situation))
-        return (NextAction){.kind = NEXT_APPLY};
+        return (NextAction){.kind = NEXT_APPLY, .drained = is_alone(situation)};
 
     g_autofree char *request = g_strconcat(DRAIN_PREFIX, transaction->generation.id, NULL);
     if (!str_equal(node->notes[NOTE_DESIRED_DRAIN], request) || node_drain_is_pending(node))
@@ -107,9 +114,12 @@ NextAction next_action(const Situation *situation)
 
     int64_t retry_at = 0;
     g_autoptr(GError) failure = situation_failure(situation, &retry_at);
+    /* A mounted ConfigMap lags behind the Node, and that is no failure. */
+    if (situation->hypershift && !str_equal(situation->offered, node->notes[NOTE_DESIRED_CONFIG]))
+        return (NextAction){0};
     if (failure)
         return retry_at ? at(situation, retry_at, NEXT_PREPARE) : (NextAction){0};
-    if (!situation_is_settled(situation))
+    if (!situation_is_settled(situation) || situation->forced)
         return (NextAction){.kind = NEXT_PREPARE};
     return situation->drift ? at(situation, situation->repair_at, NEXT_REPAIR) : (NextAction){0};
 }

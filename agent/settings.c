@@ -13,6 +13,7 @@ void agent_options_done(AgentOptions *options)
 {
     g_free(options->node_name);
     g_free(options->kubeconfig);
+    g_free(options->desired_configmap);
 }
 
 static bool read_flag(const char *key, const char *value, gboolean *flag, GError **error)

@@ -9,6 +9,7 @@ typedef struct {
     char *node_name;  /* NULL for the one that the credentials name */
     char *kubeconfig; /* NULL for the kubelet's */
     gboolean observe_only;
+    char *desired_configmap; /* set in HyperShift's mode; from the command line only */
 } AgentOptions;
 
 void agent_options_done(AgentOptions *options);

@@ -25,6 +25,9 @@ typedef struct {
     const char *drift; /* how the host differs from the current generation, or NULL */
     const char *boot_id;
     bool changing; /* a worker may be changing the host right now */
+    bool forced;   /* upstream's force file is there */
+    bool hypershift;
+    const char *offered; /* there, the config that the mounted directory holds */
     int64_t now;
     int64_t resume_at; /* earliest times for another worker of each kind */
     int64_t repair_at;

@@ -28,7 +28,9 @@ static bool patch_drain_request(const Situation *situation, Json *patch)
     const Node *node = situation->node;
     const Journal *journal = situation->journal;
     g_autofree char *request = NULL;
-    if (situation->changing || journal->transaction.phase > PHASE_PREPARED || node_is_held(node))
+    /* HyperShift's drainer answers whatever request it finds at its end, so there none is ever replaced. */
+    if (situation->changing || journal->transaction.phase > PHASE_PREPARED || node_is_held(node) ||
+        (situation->hypershift && node_drain_is_pending(node)))
         request = NULL;
     else if (situation_is_prepared(situation) && situation_needs_effect(situation))
         request = g_strconcat(DRAIN_PREFIX, journal->transaction.generation.id, NULL);
@@ -62,11 +64,12 @@ static GError *find_failure(const Situation *situation, bool *ret_retryable)
     return failure;
 }
 
-static void patch_failure(const Node *node, Json *patch, const GError *failure)
+static void patch_failure(const Situation *situation, Json *patch, const GError *failure)
 {
+    const Node *node = situation->node;
     g_autofree char *text = error_text(failure);
     g_autofree char *reason = text_printable(text, REASON_LIMIT);
-    bool unreconcilable = error_code_class(error_code(failure)) == ERROR_CLASS_UNRECONCILABLE;
+    bool unreconcilable = !situation->hypershift && error_code_class(error_code(failure)) == ERROR_CLASS_UNRECONCILABLE;
     node_patch_note(node, patch, NOTE_STATE, unreconcilable ? STATE_UNRECONCILABLE : STATE_DEGRADED);
     node_patch_note(node, patch, NOTE_REASON, reason);
 }
@@ -90,7 +93,7 @@ void status_patch(const Situation *situation, Json *patch)
     const Node *node = situation->node;
     const Journal *journal = situation->journal;
     if (!journal) {
-        patch_failure(node, patch, situation->stuck);
+        patch_failure(situation, patch, situation->stuck);
         return;
     }
     g_autoptr(Json) cards = current_cards(journal);
@@ -106,7 +109,8 @@ void status_patch(const Situation *situation, Json *patch)
     g_autoptr(GError) failure = find_failure(situation, &progress.retryable);
     bool requesting = patch_drain_request(situation, patch);
     bool settled = situation_is_settled(situation) && !situation->changing;
-    bool done = settled && !requesting;
+    /* HyperShift expects Done together with the request to uncordon. */
+    bool done = settled && (!requesting || situation->hypershift);
 
     if (journal->transaction.phase > PHASE_PREPARED || situation_is_prepared(situation))
         describe_transaction(situation, &progress);
@@ -120,10 +124,12 @@ void status_patch(const Situation *situation, Json *patch)
     g_autoptr(Json) told = progress_to_json(&progress);
     node_patch_json(node, patch, NOTE_PROGRESS, told);
 
+    node_patch_note(node, patch, NOTE_POST_CONFIG_ACTION,
+                    journal->transaction.phase == PHASE_REBOOTING ? "Rebooting" : "");
     if (done || (failure && journal->current.config))
         node_patch_note(node, patch, NOTE_CURRENT_CONFIG, journal->current.config ?: CONFIG_ADOPTED);
     if (failure) {
-        patch_failure(node, patch, failure);
+        patch_failure(situation, patch, failure);
         return;
     }
     node_patch_note(node, patch, NOTE_STATE, done ? STATE_DONE : STATE_WORKING);

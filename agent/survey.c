@@ -159,15 +159,15 @@ bool survey_is_ready(const Survey *survey)
     return survey->ready;
 }
 
-void survey_patch(const Survey *survey, const Node *node, const char *drift, Json *patch)
+void survey_patch(const Survey *survey, const Node *node, const char *drift, const char *rival, Json *patch)
 {
     if (survey->inventory)
         node_patch_json(node, patch, NOTE_INVENTORY, survey->inventory);
     if (!survey->observe_only || survey->fetch || survey->target_worker)
         return;
 
-    ErrorCode code = survey->error ? error_code(survey->error) : ERROR_DRIFT;
-    const char *finding = survey->error ? survey->error->message : drift;
+    ErrorCode code = survey->error ? error_code(survey->error) : rival ? ERROR_BUSY : ERROR_DRIFT;
+    const char *finding = survey->error ? survey->error->message : rival ?: drift;
     g_autofree char *printable = finding ? text_printable(finding, REASON_LIMIT) : NULL;
     Progress progress = {.target = survey->looked_at,
                          .phase = PROGRESS_OBSERVING,

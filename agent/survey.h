@@ -18,4 +18,4 @@ void survey_expect_other_cards(Survey *survey);
 /* Whether the first inventory has been taken, or has failed. */
 bool survey_is_ready(const Survey *survey);
 
-void survey_patch(const Survey *survey, const Node *node, const char *drift, Json *patch);
+void survey_patch(const Survey *survey, const Node *node, const char *drift, const char *rival, Json *patch);

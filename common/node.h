@@ -13,6 +13,9 @@
     X(REASON, UPSTREAM_PREFIX "reason")                                                                                \
     X(DESIRED_DRAIN, UPSTREAM_PREFIX "desiredDrain")                                                                   \
     X(LAST_APPLIED_DRAIN, UPSTREAM_PREFIX "lastAppliedDrain")                                                          \
+    X(POST_CONFIG_ACTION, UPSTREAM_PREFIX "post-config-action")                                                        \
+    X(TOPOLOGY, UPSTREAM_PREFIX "controlPlaneTopology")                                                                \
+    X(RELEASE, REFIT_PREFIX "release")                                                                                 \
     X(INVENTORY, REFIT_PREFIX "inventory")                                                                             \
     X(DESIRED_DPUS, REFIT_PREFIX "desiredDPUs")                                                                        \
     X(CURRENT_DPUS, REFIT_PREFIX "currentDPUs")                                                                        \

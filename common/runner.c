@@ -105,7 +105,8 @@ bool runner_run(const Runner *runner, Command command, char **ret_output, GError
         return fail(error, ERROR_COMMAND_FAILED, "%s did not finish within %d s", tool,
                     (int)(command.timeout / SECOND));
     if (status != 0) {
-        g_autofree char *said = read_back(lseek(complaints, 0, SEEK_END) > 0 ? complaints : output, QUOTED_OUTPUT);
+        g_autofree char *said =
+            read_back(command.secret_output || lseek(complaints, 0, SEEK_END) > 0 ? complaints : output, QUOTED_OUTPUT);
         return fail(error, ERROR_COMMAND_FAILED, "%s %s %d%s%s", tool,
                     WIFEXITED(status) ? "exited with status" : "was killed by signal",
                     WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), *said ? ": " : "",

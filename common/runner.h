@@ -17,7 +17,8 @@ typedef struct {
     const char *const *environment; /* NAME=VALUE, added to ours */
     int64_t timeout;
     GBytes *input;
-    bool harmless; /* it only reads its input, so it runs under --root too */
+    bool secret_output; /* never quoted in an error */
+    bool harmless;      /* it only reads its input, so it runs under --root too */
 } Command;
 
 /* Whether an option names a command for TOOL. */

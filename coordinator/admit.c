@@ -189,6 +189,9 @@ static void decide_without_slot(const Pass *pass, const Member *member, Json *pa
 
     if (!node_wants_drain(node))
         node_patch_note(node, patch, NOTE_BLOCKED_BY, NULL);
+    if (member->pool && member->pool->release && member->done &&
+        str_equal(member->pool->rendered, node->notes[NOTE_CURRENT_CONFIG]))
+        node_patch_note(node, patch, NOTE_RELEASE, member->pool->release);
     bool has_target = (member->pool && member->pool->target) || member->wanted_dpus;
     if (member->unconfigured && has_target && member_is_updated(member) && may_retarget(pass, member) &&
         (!member->pool || str_equal(member->pool->target, member->wanted_config)))

@@ -19,6 +19,7 @@ static const struct {
     [KIND_DEVICE] = {&RESOURCE_DPU_DEVICE},
     [KIND_MAINTENANCE] = {&RESOURCE_DPU_MAINTENANCE},
     [KIND_TARGET] = {&RESOURCE_SECRET},
+    [KIND_PAYLOAD] = {&RESOURCE_SECRET},
 };
 
 const Resource *kind_resource(Kind kind)
@@ -34,7 +35,9 @@ WatchScope fleet_scope(const Fleet *fleet, Kind kind)
                             .field = "metadata.name",
                             .value = LEDGER_NAME};
     return (WatchScope){.resource = kind_resource(kind),
-                        .namespace = kind == KIND_TARGET ? fleet->target_namespace : NULL,
+                        .namespace = kind == KIND_TARGET    ? fleet->target_namespace
+                                     : kind == KIND_PAYLOAD ? fleet->namespace
+                                                            : NULL,
                         .metadata_only = kind == KIND_TARGET};
 }
 
@@ -158,13 +161,16 @@ static FleetChange update_node(Fleet *fleet, const char *key, Json *json)
 /* What a user writes and a render reads. Our own writes to an object must not count, or each would restart --settle. */
 static char *digest_inputs(Kind kind, Json *json)
 {
+    if (kind == KIND_PAYLOAD)
+        return digest_of_json(json_at(json, "data"), 32);
     if (kind < KIND_MACHINE_CONFIG || kind > KIND_FLAVOR || object_is_rendered(resource_name(json), json))
         return NULL;
     g_autoptr(Json) inputs = json_of(
         "spec", json_ref(kind == KIND_POOL ? json_at(json, "spec", "machineConfigSelector") : json_at(json, "spec")));
     if (kind == KIND_MACHINE_CONFIG)
         json_set(inputs, "labels", json_ref(json_at(json, "metadata", "labels")));
-    STRV_FOREACH (annotation, STRV(ANNOTATION_SHA256, ANNOTATION_NIC_FIRMWARE, ANNOTATION_ADOPT))
+    STRV_FOREACH (annotation,
+                  STRV(ANNOTATION_SHA256, ANNOTATION_NIC_FIRMWARE, ANNOTATION_ADOPT, ANNOTATION_PAYLOAD_SECRET))
         json_set(inputs, annotation, json_text(resource_annotation(json, annotation)));
     return digest_of_json(inputs, 32);
 }
@@ -188,6 +194,8 @@ FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
 {
     if (kind == KIND_NODE)
         return update_node(fleet, key, json);
+    if (kind == KIND_PAYLOAD && !json_at(json, "data", "payload"))
+        json = NULL;
 
     Object *object = g_hash_table_lookup(fleet->objects[kind], key);
     g_autofree char *inputs_before = object ? g_steal_pointer(&object->inputs) : NULL;

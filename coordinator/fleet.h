@@ -22,6 +22,7 @@ typedef enum {
     KIND_DEVICE,
     KIND_MAINTENANCE,
     KIND_TARGET,
+    KIND_PAYLOAD, /* the Secrets of the coordinator's namespace; only those with a payload are kept */
     KIND_COUNT
 } Kind;
 

@@ -19,6 +19,7 @@ void owner_free(Owner *owner)
     json_free(owner->sources);
     g_free(owner->render_problem);
     g_free(owner->remarks);
+    g_free(owner->release);
     g_free(owner);
 }
 

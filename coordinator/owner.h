@@ -7,6 +7,7 @@
 #define ANNOTATION_TARGET "refit.dev/target"     /* a DPUSet's, as spec.configuration is a pool's */
 #define ANNOTATION_HISTORY "refit.dev/history"   /* earlier targets, the newest last */
 #define ANNOTATION_ROLLBACK "refit.dev/rollback" /* {"from", "to"}: while a pool renders FROM, its target is TO */
+#define ANNOTATION_PAYLOAD_SECRET "refit.dev/payloadSecret" /* a pool's source, in place of its MachineConfigs */
 #define ANNOTATION_PAUSED "refit.dev/paused"
 #define ANNOTATION_ADOPT "refit.dev/adopt"
 #define ANNOTATION_SHA256 "refit.dev/sha256"            /* of a BFB, or of a flavor's NIC firmware */
@@ -40,6 +41,7 @@ typedef struct {
     Json *sources;
     char *render_problem;
     char *remarks; /* warnings, and fields that are not honoured */
+    char *release; /* that a pool's payload belongs to */
     bool awaits_image;
 } Owner;
 

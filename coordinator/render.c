@@ -1,5 +1,6 @@
 #include "coordinator/render.h"
 
+#include "common/config/payload.h"
 #include "common/config/render.h"
 #include "common/digest.h"
 #include "common/text.h"
@@ -14,6 +15,7 @@ static void reset(Owner *owner)
     g_clear_pointer(&owner->rendered, g_free);
     g_clear_pointer(&owner->render_problem, g_free);
     g_clear_pointer(&owner->remarks, g_free);
+    g_clear_pointer(&owner->release, g_free);
     json_take(&owner->content, json_map());
     json_take(&owner->sources, NULL);
     owner->awaits_image = false;
@@ -24,21 +26,44 @@ static void set_remarks(Owner *owner, const GPtrArray *remarks)
     owner->remarks = remarks->len ? text_join(remarks, "; ") : NULL;
 }
 
-static bool render_pool(const Fleet *fleet, Owner *pool, GError **error)
+static bool select_inputs(const Fleet *fleet, const Owner *pool, GPtrArray *inputs, GError **error)
 {
     Json *selector = json_at(pool->json, "spec", "machineConfigSelector");
-    if (pool->problem)
-        return fail(error, ERROR_INVALID_CONFIG, "%s", pool->problem);
     if (selector_is_empty(selector))
         return fail(error, ERROR_INVALID_CONFIG,
                     "machineConfigSelector is empty, and would select every MachineConfig");
-
-    g_autoptr(GPtrArray) inputs = array_new(json_free);
     FLEET_FOREACH (const Object, object, fleet, KIND_MACHINE_CONFIG)
         if (object->inputs && !object->deleting && selector_matches(selector, object->labels))
             g_ptr_array_add(inputs, object_json(object));
-    if (!inputs->len)
-        return fail(error, ERROR_INVALID_CONFIG, "no MachineConfig matches machineConfigSelector");
+    return inputs->len || fail(error, ERROR_INVALID_CONFIG, "no MachineConfig matches machineConfigSelector");
+}
+
+static bool unpack_payload(const Fleet *fleet, Owner *pool, const char *name, GPtrArray *inputs, GError **error)
+{
+    g_autoptr(Json) secret = object_json(fleet_get(fleet, KIND_PAYLOAD, fleet->namespace, name));
+    g_autoptr(GBytes) payload = text_decode_base64(json_string_at(secret, "data", "payload") ?: "");
+    if (!payload || !g_bytes_get_size(payload))
+        return fail(error, ERROR_NOT_FOUND, "waiting for a payload in Secret %s/%s", fleet->namespace, name);
+    Json *machine_config = payload_machine_config(payload, error);
+    if (!machine_config)
+        return fail_prefix(error, "Secret %s: ", name);
+    json_set(machine_config, "metadata", json_of("name", json_text(name)));
+    g_ptr_array_add(inputs, machine_config);
+
+    g_autoptr(GBytes) release = text_decode_base64(json_string_at(secret, "data", "release") ?: "");
+    g_autofree char *text = release ? g_strstrip(text_from_bytes(release)) : NULL;
+    pool->release = str_empty(text) ? NULL : text_printable(text, REASON_LIMIT);
+    return true;
+}
+
+static bool render_pool(const Fleet *fleet, Owner *pool, GError **error)
+{
+    const char *secret = resource_annotation(pool->json, ANNOTATION_PAYLOAD_SECRET);
+    g_autoptr(GPtrArray) inputs = array_new(json_free);
+    if (pool->problem)
+        return fail(error, ERROR_INVALID_CONFIG, "%s", pool->problem);
+    if (!(secret ? unpack_payload(fleet, pool, secret, inputs, error) : select_inputs(fleet, pool, inputs, error)))
+        return false;
     g_autoptr(Config) config = render_config(inputs, error);
     if (!config)
         return false;
@@ -56,7 +81,7 @@ static bool render_pool(const Fleet *fleet, Owner *pool, GError **error)
     json_set(pool->content, name, json_text(text));
     pool->rendered = g_steal_pointer(&name);
     pool->sources = json_list();
-    ARRAY_FOREACH (Json, input, inputs)
+    ARRAY_FOREACH (Json, input, secret ? NULL : inputs)
         json_append(pool->sources,
                     json_of("apiVersion", json_text(RESOURCE_MACHINE_CONFIG.api_version), "kind",
                             json_text(RESOURCE_MACHINE_CONFIG.kind), "name", json_text(resource_name(input))));

@@ -36,26 +36,42 @@ static void on_removed(const char *key, void *userdata)
     on_object(key, NULL, userdata);
 }
 
+static void follow(Cluster *cluster, Kind kind)
+{
+    ClusterFeed *feed = &cluster->feeds[kind];
+    *feed = (ClusterFeed){cluster, kind, NULL};
+    feed->watch = watch_new(cluster->kube, fleet_scope(cluster->fleet, kind),
+                            (WatchHandlers){.changed = on_object, .removed = on_removed}, feed);
+}
+
+static bool has_payload_pool(const Fleet *fleet)
+{
+    FLEET_FOREACH (const Owner, pool, fleet, KIND_POOL)
+        if (resource_annotation(pool->json, ANNOTATION_PAYLOAD_SECRET))
+            return true;
+    return false;
+}
+
 Cluster *cluster_open(const Ctl *ctl, bool with_inputs, GError **error)
 {
     g_autoptr(Cluster) cluster = g_new0(Cluster, 1);
     cluster->loop = loop_new();
     cluster->fleet = fleet_new(ctl->namespace ?: DEFAULT_NAMESPACE, ctl->target_namespace ?: DEFAULT_TARGET_NAMESPACE);
-    cluster->kube = kube_new(cluster->loop, ctl->kubeconfig, error);
+    cluster->kube = kube_new_in_context(cluster->loop, ctl->kubeconfig, ctl->context, error);
     if (!cluster->kube)
         return NULL;
     cluster->workloads = workloads_new(cluster->kube, cluster->fleet, on_change, cluster);
 
-    for (Kind kind = 0; kind < KIND_MAINTENANCE; kind++) {
-        ClusterFeed *feed = &cluster->feeds[kind];
-        *feed = (ClusterFeed){cluster, kind, NULL};
+    for (Kind kind = 0; kind < KIND_MAINTENANCE; kind++)
         if (with_inputs || (kind != KIND_MACHINE_CONFIG && kind != KIND_BFB && kind != KIND_FLAVOR))
-            feed->watch = watch_new(cluster->kube, fleet_scope(cluster->fleet, kind),
-                                    (WatchHandlers){.changed = on_object, .removed = on_removed}, feed);
-    }
-    for (Kind kind = 0; kind < KIND_COUNT; kind++)
+            follow(cluster, kind);
+    for (Kind kind = 0; kind < KIND_COUNT; kind++) {
+        /* Not every user may read Secrets, so they are asked for only where a pool needs one. */
+        if (kind == KIND_PAYLOAD && with_inputs && has_payload_pool(cluster->fleet))
+            follow(cluster, kind);
         if (cluster->feeds[kind].watch && !watch_await(cluster->feeds[kind].watch, error))
             return NULL;
+    }
     return g_steal_pointer(&cluster);
 }
 

@@ -8,6 +8,7 @@ typedef struct {
     const Host *host;
     AgentOptions agent; /* from the agent's file */
     char *kubeconfig;
+    char *context;
     char *namespace;
     char *target_namespace;
     GStrv dpus;

@@ -100,7 +100,7 @@ static void check_cluster(Json *findings, const Ctl *ctl)
     g_autofree char *path =
         g_strdup(ctl->kubeconfig ?: ctl->agent.kubeconfig) ?: identity_find_kubeconfig(ctl->host->root, &error);
     g_autoptr(sd_event) loop = loop_new();
-    g_autoptr(Kube) kube = path ? kube_new(loop, path, &error) : NULL;
+    g_autoptr(Kube) kube = path ? kube_new_in_context(loop, path, ctl->context, &error) : NULL;
     if (!record_outcome(findings, "kubeconfig", &error, path, "join the cluster, or set kubeconfig in " SETTINGS_FILE))
         return;
 

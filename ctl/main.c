@@ -51,6 +51,7 @@ static char *summarise(void)
 static void ctl_done(Ctl *ctl)
 {
     g_free(ctl->kubeconfig);
+    g_free(ctl->context);
     g_free(ctl->namespace);
     g_free(ctl->target_namespace);
     g_strfreev(ctl->dpus);
@@ -112,6 +113,7 @@ int main(int argc, char **argv)
         OPTION_FLAG("json", &ctl.json, "Print JSON"),
         OPTION_TEXT("kubeconfig", &ctl.kubeconfig, "Credentials for the API server ($KUBECONFIG, or ~/.kube/config)",
                     "FILE"),
+        OPTION_TEXT("context", &ctl.context, "The kubeconfig's context (its current one)", "NAME"),
         OPTION_TEXT("namespace", &ctl.namespace, "The coordinator's --namespace (refit-system)", "NAME"),
         OPTION_TEXT("target-namespace", &ctl.target_namespace, "The coordinator's --target-namespace (refit-targets)",
                     "NAME"),

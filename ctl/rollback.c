@@ -1,3 +1,4 @@
+#include "agent/update/takeover.h"
 #include "common/node.h"
 #include "ctl/cluster.h"
 #include "ctl/local.h"
@@ -36,7 +37,8 @@ static Json *previous_target(const Update *update, GError **error)
     if (previous)
         return store_read_generation(update->host->root, json_string_at(previous, "id") ?: "", GENERATION_TARGET,
                                      error);
-    if (!journal->current.id || json_length(journal->history) >= JOURNAL_HISTORY)
+    if (!journal->current.id || json_length(journal->history) >= JOURNAL_HISTORY ||
+        takeover_applies(update->host->root))
         return fail_null(error, ERROR_NOT_FOUND, "this host has no earlier config on record");
     return json_of("name", json_text(CONFIG_ADOPTED), "config", json_text(CONFIG_ADOPTED), "spec", json_map());
 }

@@ -61,6 +61,7 @@ static bool containerd_reads_hosts(Plan *plan, const Wanted *wanted)
 
 static const BuiltIn built_ins[] = {
     {.path = "/var/lib/kubelet/config.json"},
+    {.path = "/etc/kubernetes/kubelet-ca.crt"},
     {.path = "/etc/nmstate/openshift/"},
     {.path = "/etc/containerd/certs.d/", .holds = containerd_reads_hosts},
     {.path = "/etc/containers/policy.json", .reload = "crio.service"},

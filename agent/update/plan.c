@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "agent/update/takeover.h"
 #include "common/digest.h"
 #include "common/download.h"
 #include "common/io.h"
@@ -44,7 +45,7 @@ static bool load_current(Plan *plan, GError **error)
     const Root *root = plan->host->root;
     const char *id = plan->journal->current.id;
     if (!id)
-        return true;
+        return json_bool_at(plan->target, "pristine") || takeover_load(plan, error);
 
     g_autoptr(Json) record = store_read_generation(root, id, GENERATION_RECORD, error);
     plan->previous = json_ref(json_at(record, "state"));
@@ -85,6 +86,8 @@ Plan *plan_new(const Host *host, Journal *journal, Json *target, PlanPurpose pur
     for (const Step *const *step = STEPS; *step; step++)
         if (!(*step)->plan(plan, error))
             return NULL;
+    if (purpose != PLAN_LOOK && root_exists(host->root, TAKEOVER_FORCE_FILE))
+        plan_add(plan, TAKEOVER_FORCE_FILE, "remove", "it asks for a drain and a reboot", actions_of(ACTION_REBOOT));
     return g_steal_pointer(&plan);
 }
 

@@ -247,13 +247,15 @@ static bool stage_change(Staging *staging, const Wanted *wanted, int live, GErro
            (!wanted->shared || describe_edit(wanted, live, change, error));
 }
 
-static bool save_original(Staging *staging, const Wanted *wanted, int live, GError **error)
+static bool save_original(Staging *staging, const Wanted *wanted, GError **error)
 {
     if (staging->originals < 0 && (staging->originals = store_open(staging->tree->root, STORE_ORIGINALS, error)) < 0)
         return false;
     barrier_add(staging->barrier, STORE_ORIGINALS, wanted->original);
     barrier_add(staging->barrier, STORE_ORIGINALS, NULL);
-    return entry_copy(live, staging->originals, wanted->original, wanted->path, error);
+    auto_fd baseline = -1;
+    return tree_open_baseline(staging->tree, wanted->path, &baseline, error) &&
+           entry_copy(baseline, staging->originals, wanted->original, wanted->path, error);
 }
 
 static bool stage_wanted(Staging *staging, const Wanted *wanted, GError **error)
@@ -262,7 +264,7 @@ static bool stage_wanted(Staging *staging, const Wanted *wanted, GError **error)
         return true;
     auto_fd live = -1;
     return tree_open_live(staging->tree, wanted->path, &live, error) &&
-           (!wanted->save_original || save_original(staging, wanted, live, error)) &&
+           (!wanted->save_original || save_original(staging, wanted, error)) &&
            (!wanted->differs || stage_change(staging, wanted, live, error));
 }
 

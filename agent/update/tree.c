@@ -79,7 +79,8 @@ bool tree_open_baseline(Tree *tree, const char *path, int *ret_handle, GError **
         return tree_open_live(tree, path, ret_handle, error);
 
     const char *original = json_string_at(record, "original");
-    g_autofree char *stored = original ? g_build_filename(STORE_ORIGINALS, original, NULL) : NULL;
+    /* One with a path of its own is another daemon's, and is copied into the store with the next update. */
+    g_autofree char *stored = original ? g_canonicalize_filename(original, STORE_ORIGINALS) : NULL;
     *ret_handle = stored ? root_open(tree->root, stored, O_PATH | O_NOFOLLOW, 0) : -1;
     return !stored || *ret_handle >= 0 ||
            fail(error, ERROR_JOURNAL_DAMAGED, "%s, the original of %s, is missing", stored, path);

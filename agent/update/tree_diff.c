@@ -149,9 +149,9 @@ static void keep_record(Tree *tree, Wanted *wanted, Json *managed)
     if (wanted->leaving || wanted->shared || nothing_to_undo)
         return;
 
-    wanted->save_original = !record && wanted->live.kind != ENTRY_ABSENT;
+    wanted->save_original = record ? g_path_is_absolute(wanted->original ?: "") : wanted->live.kind != ENTRY_ABSENT;
     if (wanted->save_original)
-        wanted->original = text_random_token();
+        str_take(&wanted->original, text_random_token());
     json_set(managed, wanted->path,
              json_of("original", json_text(wanted->original), "cause", json_text(wanted->cause)));
 }

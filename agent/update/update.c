@@ -3,6 +3,7 @@
 
 #include "agent/update/health.h"
 #include "agent/update/stage.h"
+#include "agent/update/takeover.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -117,6 +118,10 @@ static bool begin(Update *update, Plan *plan, Generation *generation, Grant gran
         stage_discard(root, generation->id);
     if ((granted && !write_record(update, plan, generation->id, barrier, error)) || !barrier_pass(barrier, error))
         return false;
+
+    auto_fd run = granted ? root_open(root, "/run", O_PATH | O_DIRECTORY, 0) : -1;
+    if (run >= 0)
+        unlinkat(run, strrchr(TAKEOVER_FORCE_FILE, '/') + 1, 0);
 
     Transaction *prepared = &update->journal->transaction;
     if (prepared->phase && str_equal(prepared->generation.target, generation->target))

@@ -14,6 +14,8 @@ struct Kube {
     sd_event *loop;
     Http *http;
     char *kubeconfig;
+    char *context;
+    GPtrArray *retired; /* earlier credentials' routes, which queued calls still point to */
     Credentials *credentials;
     char *fingerprint; /* of the credentials, when the connection was last dropped for them */
     GHashTable *calls;
@@ -33,9 +35,9 @@ struct KubeCall {
     bool running;
 };
 
-Kube *kube_new(sd_event *loop, const char *kubeconfig, GError **error)
+Kube *kube_new_in_context(sd_event *loop, const char *kubeconfig, const char *context, GError **error)
 {
-    Credentials *credentials = credentials_load(kubeconfig, error);
+    Credentials *credentials = credentials_load(kubeconfig, context, error);
     if (!credentials)
         return NULL;
 
@@ -43,6 +45,8 @@ Kube *kube_new(sd_event *loop, const char *kubeconfig, GError **error)
     kube->loop = sd_event_ref(loop);
     kube->http = http_new(loop);
     kube->kubeconfig = g_strdup(kubeconfig);
+    kube->context = g_strdup(context);
+    kube->retired = array_new(curl_slist_free_all);
     kube->credentials = credentials;
     kube->fingerprint = credentials_fingerprint(credentials);
     kube->calls = g_hash_table_new(NULL, NULL);
@@ -99,6 +103,8 @@ void kube_free(Kube *kube)
     credentials_free(kube->credentials);
     g_free(kube->fingerprint);
     g_free(kube->kubeconfig);
+    g_free(kube->context);
+    g_ptr_array_unref(kube->retired);
     sd_event_unref(kube->loop);
     g_free(kube);
 }
@@ -133,10 +139,12 @@ HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void
 /* A connection keeps the certificate that it began with, and the server refuses each request once that has expired. */
 static void take_up_new_credentials(Kube *kube)
 {
-    g_autoptr(Credentials) fresh = credentials_load(kube->kubeconfig, NULL);
+    g_autoptr(Credentials) fresh = credentials_load(kube->kubeconfig, kube->context, NULL);
     g_autofree char *fingerprint = fresh ? credentials_fingerprint(fresh) : NULL;
     if (!fresh || str_equal(fingerprint, kube->fingerprint))
         return;
+    if (kube->credentials->routes)
+        g_ptr_array_add(kube->retired, g_steal_pointer(&kube->credentials->routes));
     credentials_free(kube->credentials);
     kube->credentials = g_steal_pointer(&fresh);
     str_take(&kube->fingerprint, g_steal_pointer(&fingerprint));
@@ -174,8 +182,14 @@ KubeReply kube_read_reply(Kube *kube, HttpCall *call, bool unparsed)
                   ?: reply.status == HTTP_NOT_FOUND ? "no such resource"
                                                     : "an unreadable answer",
               reply.status);
-    if (code == ERROR_BAD_CREDENTIALS)
+    if (kube->credentials->plugin_problem && (reply.status == 401 || reply.status == HTTP_FORBIDDEN)) {
+        g_prefix_error(&reply.error, "the credential plugin failed (%s): ", kube->credentials->plugin_problem);
+        error_recode(&reply.error, ERROR_BAD_CREDENTIALS);
+    }
+    if (code == ERROR_BAD_CREDENTIALS) {
+        credentials_note_refusal(kube->credentials);
         take_up_new_credentials(kube);
+    }
     return reply;
 }
 

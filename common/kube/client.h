@@ -39,7 +39,8 @@ typedef struct {
 
 typedef void (*KubeCallback)(const KubeReply *reply, void *userdata);
 
-Kube *kube_new(sd_event *loop, const char *kubeconfig, GError **error);
+Kube *kube_new_in_context(sd_event *loop, const char *kubeconfig, const char *context, GError **error);
+#define kube_new(loop, kubeconfig, error) kube_new_in_context(loop, kubeconfig, NULL, error)
 /* Cancels what still runs. Watches must have been freed. */
 void kube_free(Kube *kube);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kube, kube_free)

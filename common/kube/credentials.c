@@ -1,9 +1,12 @@
 #include "common/kube/credentials.h"
 
 #include "common/digest.h"
+#include "common/kube/plugin.h"
 #include "common/text.h"
 #include "common/yaml.h"
 
+#define PLUGIN_PAUSE SECOND
+#define EXPIRY_MARGIN (10 * SECOND)
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
 
 static void credential_done(Credential *credential)
@@ -17,6 +20,10 @@ void credentials_free(Credentials *credentials)
     if (!credentials)
         return;
     g_free(credentials->server);
+    g_free(credentials->proxy);
+    curl_slist_free_all(credentials->routes);
+    json_free(credentials->plugin);
+    g_free(credentials->plugin_problem);
     credential_done(&credentials->authority);
     credential_done(&credentials->certificate);
     credential_done(&credentials->key);
@@ -46,10 +53,22 @@ static bool read_pem(Json *section, const char *key, const char *directory, Cred
     return credential->data || fail(error, ERROR_BAD_CREDENTIALS, "%s is not base64", data_key);
 }
 
-static Json *find_section(Json *config, const char *list, const char *kind, const char *name, GError **error)
+typedef struct {
+    Json *json;
+    const char *directory; /* of the file that has it, for its relative paths */
+} Section;
+
+/* FILES is a list of {"config", "directory"}, of which the first to have a thing wins. */
+static bool find_section(Json *files, const char *kind, const char *name, Section *ret_section, GError **error)
 {
-    Json *section = name ? json_at(json_find(json_at(config, list), "name", name), kind) : NULL;
-    return section ?: fail_null(error, ERROR_BAD_CREDENTIALS, "there is no %s named \"%s\"", kind, name ?: "");
+    g_autofree char *list = g_strconcat(kind, "s", NULL);
+    JSON_FOREACH (file, name ? files : NULL) {
+        *ret_section = (Section){json_at(json_find(json_at(file, "config", list), "name", name), kind),
+                                 json_string_at(file, "directory")};
+        if (ret_section->json)
+            return true;
+    }
+    return fail(error, ERROR_BAD_CREDENTIALS, "there is no %s named \"%s\"", kind, name ?: "");
 }
 
 /* Ignoring one of these would connect to another place, or as someone else, than the file says. */
@@ -63,44 +82,71 @@ static bool refuse_keys(Json *section, const char *const *keys, GError **error)
     return true;
 }
 
-static bool read_kubeconfig(Json *config, const char *directory, Credentials *credentials, GError **error)
+static bool read_cluster(Section cluster, Credentials *credentials, GError **error)
 {
-    const char *current = json_string_at(config, "current-context");
-    if (str_empty(current))
-        return fail(error, ERROR_BAD_CREDENTIALS, "current-context is not set");
-    Json *context = find_section(config, "contexts", "context", current, error);
-    Json *cluster =
-        context ? find_section(config, "clusters", "cluster", json_string_at(context, "cluster"), error) : NULL;
-    Json *user = cluster ? find_section(config, "users", "user", json_string_at(context, "user"), error) : NULL;
-    if (!user || !refuse_keys(cluster, STRV("insecure-skip-tls-verify", "tls-server-name", "proxy-url"), error) ||
-        !refuse_keys(user, STRV("exec", "auth-provider", "username", "as", "as-groups"), error))
-        return false;
-
-    credentials->server = json_strdup_at(cluster, "server");
-    if (!credentials->server || !g_str_has_prefix(credentials->server, "https://"))
+    const char *name = json_string_at(cluster.json, "tls-server-name");
+    g_autoptr(GUri) uri = g_uri_parse(json_string_at(cluster.json, "server") ?: "", G_URI_FLAGS_ENCODED, NULL);
+    if (!uri || !str_equal(g_uri_get_scheme(uri), "https") || str_empty(g_uri_get_host(uri)))
         return fail(error, ERROR_BAD_CREDENTIALS, "the server must be an https:// URL");
+    const char *host = g_uri_get_host(uri);
+    credentials->server = g_uri_join(G_URI_FLAGS_ENCODED, "https", NULL, str_empty(name) ? host : name,
+                                     g_uri_get_port(uri), g_uri_get_path(uri), NULL, NULL);
     if (g_str_has_suffix(credentials->server, "/"))
         *strrchr(credentials->server, '/') = '\0';
-
-    if (!str_empty(json_string_at(user, "token")))
-        credentials->token.data = text_to_bytes(json_string_at(user, "token"));
-    return read_pem(cluster, "certificate-authority", directory, &credentials->authority, error) &&
-           read_pem(user, "client-certificate", directory, &credentials->certificate, error) &&
-           read_pem(user, "client-key", directory, &credentials->key, error) &&
-           read_path(user, "tokenFile", directory, &credentials->token, error);
+    g_autofree char *route = strchr(host, ':') ? g_strdup_printf("::[%s]:", host) : g_strdup_printf("::%s:", host);
+    credentials->routes = str_empty(name) ? NULL : curl_slist_append(NULL, route);
+    credentials->proxy = json_strdup_at(cluster.json, "proxy-url");
+    return refuse_keys(cluster.json, STRV("insecure-skip-tls-verify"), error) &&
+           read_pem(cluster.json, "certificate-authority", cluster.directory, &credentials->authority, error);
 }
 
-static Credentials *load_kubeconfig(const char *path, GError **error)
+static bool read_user(Section user, Section cluster, Credentials *credentials, GError **error)
 {
-    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
-    g_autofree char *directory = g_path_get_dirname(absolute);
-    g_autoptr(Credentials) credentials = g_new0(Credentials, 1);
-    g_autoptr(Json) documents = yaml_load(path, error);
-    if (documents && read_kubeconfig(json_object_array_get_idx(documents, 0), directory, credentials, error))
-        return g_steal_pointer(&credentials);
+    if (json_at(user.json, "exec"))
+        credentials->plugin = json_of("exec", json_ref(json_at(user.json, "exec")), "cluster", json_ref(cluster.json),
+                                      "directory", json_text(user.directory));
+    if (!str_empty(json_string_at(user.json, "token")))
+        credentials->token.data = text_to_bytes(json_string_at(user.json, "token"));
+    return refuse_keys(user.json, STRV("auth-provider", "username", "as", "as-groups"), error) &&
+           read_pem(user.json, "client-certificate", user.directory, &credentials->certificate, error) &&
+           read_pem(user.json, "client-key", user.directory, &credentials->key, error) &&
+           read_path(user.json, "tokenFile", user.directory, &credentials->token, error);
+}
 
+static bool read_kubeconfig(Json *files, const char *current, Credentials *credentials, GError **error)
+{
+    JSON_FOREACH (file, files)
+        current = str_empty(current) ? json_string_at(file, "config", "current-context") : current;
+    if (str_empty(current))
+        return fail(error, ERROR_BAD_CREDENTIALS, "current-context is not set");
+    Section context = {0}, cluster = {0}, user = {0};
+    return find_section(files, "context", current, &context, error) &&
+           find_section(files, "cluster", json_string_at(context.json, "cluster"), &cluster, error) &&
+           find_section(files, "user", json_string_at(context.json, "user"), &user, error) &&
+           read_cluster(cluster, credentials, error) && read_user(user, cluster, credentials, error);
+}
+
+/* As for kubectl, a list may name files that do not exist. */
+static Credentials *load_kubeconfig(const char *const *paths, const char *context, GError **error)
+{
+    g_autoptr(Json) files = json_list();
+    STRV_FOREACH (path, paths) {
+        if (paths[1] && access(path, F_OK) < 0)
+            continue;
+        g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+        g_autoptr(Json) documents = yaml_load(path, error);
+        if (!documents) {
+            error_recode(error, ERROR_BAD_CREDENTIALS);
+            return NULL;
+        }
+        json_append(files, json_of("config", json_ref(json_object_array_get_idx(documents, 0)), "directory",
+                                   json_text_take(g_path_get_dirname(absolute))));
+    }
+    g_autoptr(Credentials) credentials = g_new0(Credentials, 1);
+    if (read_kubeconfig(files, context, credentials, error))
+        return g_steal_pointer(&credentials);
     error_recode(error, ERROR_BAD_CREDENTIALS);
-    return documents ? fail_prefix_null(error, "%s: ", path) : NULL;
+    return fail_prefix_null(error, "%s: ", paths[1] ? "$KUBECONFIG" : paths[0]);
 }
 
 static Credentials *load_in_cluster(const char *host, GError **error)
@@ -118,16 +164,16 @@ static Credentials *load_in_cluster(const char *host, GError **error)
     return credentials;
 }
 
-Credentials *credentials_load(const char *kubeconfig, GError **error)
+Credentials *credentials_load(const char *kubeconfig, const char *context, GError **error)
 {
-    const char *path = kubeconfig ?: g_getenv("KUBECONFIG");
-    if (!str_empty(path))
-        return load_kubeconfig(path, error);
+    g_auto(GStrv) list = g_strsplit(g_getenv("KUBECONFIG") ?: "", ":", -1);
+    if (!str_empty(kubeconfig) || list[0])
+        return load_kubeconfig(str_empty(kubeconfig) ? (const char *const *)list : STRV(kubeconfig), context, error);
     if (!str_empty(g_getenv("KUBERNETES_SERVICE_HOST")))
         return load_in_cluster(g_getenv("KUBERNETES_SERVICE_HOST"), error);
 
     g_autofree char *personal = g_build_filename(g_get_home_dir(), ".kube", "config", NULL);
-    return load_kubeconfig(personal, error);
+    return load_kubeconfig(STRV(personal), context, error);
 }
 
 char *credentials_fingerprint(const Credentials *credentials)
@@ -155,8 +201,42 @@ static void apply_pem(CURL *easy, const Credential *credential, CURLoption path_
     }
 }
 
-void credentials_apply(const Credentials *credentials, HttpCall *call)
+static void take_from_plugin(Credential *credential, Json *status, const char *key)
 {
+    if (!json_string_at(status, key))
+        return;
+    credential_done(credential);
+    *credential = (Credential){.data = text_to_bytes(json_string_at(status, key))};
+}
+
+/* If it fails, what it gave before stays in use, and may well still be good. */
+static void run_plugin(Credentials *credentials)
+{
+    Json *plugin = credentials->plugin;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Json) status =
+        plugin_run(json_at(plugin, "exec"), json_at(plugin, "cluster"), json_string_at(plugin, "directory"), &error);
+    str_take(&credentials->plugin_problem, error ? g_strdup(error->message) : NULL);
+    take_from_plugin(&credentials->token, status, "token");
+    take_from_plugin(&credentials->certificate, status, "clientCertificateData");
+    take_from_plugin(&credentials->key, status, "clientKeyData");
+    int64_t expiry = status ? text_parse_time(json_string_at(status, "expirationTimestamp")) ?: INT64_MAX : 0;
+    credentials->plugin_due = MAX(g_get_real_time() + PLUGIN_PAUSE, expiry - EXPIRY_MARGIN);
+}
+
+void credentials_note_refusal(Credentials *credentials)
+{
+    credentials->plugin_due = MIN(credentials->plugin_due, g_get_real_time() + PLUGIN_PAUSE);
+}
+
+void credentials_apply(Credentials *credentials, HttpCall *call)
+{
+    if (credentials->plugin && g_get_real_time() >= credentials->plugin_due)
+        run_plugin(credentials);
+    curl_easy_setopt(call->easy, CURLOPT_CONNECT_TO, credentials->routes);
+    if (!str_empty(credentials->proxy))
+        curl_easy_setopt(call->easy, CURLOPT_PROXY, credentials->proxy);
+
     /* The cluster's authority replaces the system's; libcurl would trust both. */
     if (credentials->authority.data || credentials->authority.path) {
         curl_easy_setopt(call->easy, CURLOPT_CAINFO, NULL);

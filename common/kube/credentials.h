@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/http.h"
+#include "common/json.h"
 
 /* PEM or a token, given inline or by a file. A file is read when it is needed, so it may rotate. */
 typedef struct {
@@ -11,18 +12,27 @@ typedef struct {
 
 typedef struct {
     char *server;
+    struct curl_slist *routes; /* with tls-server-name, SERVER has that name, and this leads to the real address */
+    char *proxy;
     Credential authority;
     Credential certificate;
     Credential key;
     Credential token;
+    Json *plugin; /* {"exec", "cluster", "directory"}, or NULL */
+    int64_t plugin_due;
+    char *plugin_problem;
 } Credentials;
 
-/* With no KUBECONFIG argument: $KUBECONFIG, then the pod's service account, then ~/.kube/config. */
-Credentials *credentials_load(const char *kubeconfig, GError **error);
+/* With no KUBECONFIG argument: $KUBECONFIG, then the pod's service account, then ~/.kube/config. CONTEXT may be NULL.
+ */
+Credentials *credentials_load(const char *kubeconfig, const char *context, GError **error);
 void credentials_free(Credentials *credentials);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Credentials, credentials_free)
 
 /* Changes with all that a connection is set up with, the content of files included. */
 char *credentials_fingerprint(const Credentials *credentials);
 
-void credentials_apply(const Credentials *credentials, HttpCall *call);
+void credentials_note_refusal(Credentials *credentials);
+
+/* Runs the plugin first, if there is one and what it last gave is about to expire or has been refused. */
+void credentials_apply(Credentials *credentials, HttpCall *call);

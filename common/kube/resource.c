@@ -12,6 +12,8 @@ const Resource RESOURCE_LEASE = {"coordination.k8s.io/v1", "Lease", "leases"};
 const Resource RESOURCE_SELF_REVIEW = {"authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews"};
 const Resource RESOURCE_ACCESS_REVIEW = {"authorization.k8s.io/v1", "SelfSubjectAccessReview",
                                          "selfsubjectaccessreviews"};
+const Resource RESOURCE_MACHINE_CONFIGURATION = {"operator.openshift.io/v1", "MachineConfiguration",
+                                                 "machineconfigurations"};
 const Resource RESOURCE_DISRUPTION_BUDGET = {"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"};
 const Resource RESOURCE_MACHINE_CONFIG = {OPENSHIFT, "MachineConfig", "machineconfigs"};
 const Resource RESOURCE_POOL = {OPENSHIFT, "MachineConfigPool", "machineconfigpools"};

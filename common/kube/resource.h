@@ -12,7 +12,7 @@ typedef struct {
 extern const Resource RESOURCE_NODE, RESOURCE_POD, RESOURCE_SECRET, RESOURCE_CONFIG_MAP, RESOURCE_EVENT, RESOURCE_LEASE,
     RESOURCE_DISRUPTION_BUDGET, RESOURCE_MACHINE_CONFIG, RESOURCE_POOL, RESOURCE_POLICY, RESOURCE_DPU_SET, RESOURCE_DPU,
     RESOURCE_DPU_DEVICE, RESOURCE_BFB, RESOURCE_DPU_FLAVOR, RESOURCE_DPU_MAINTENANCE, RESOURCE_SELF_REVIEW,
-    RESOURCE_ACCESS_REVIEW;
+    RESOURCE_ACCESS_REVIEW, RESOURCE_MACHINE_CONFIGURATION;
 
 /* The URL path of a collection, an object or a subresource. Each of the last three arguments may be NULL. */
 char *resource_path(const Resource *resource, const char *namespace, const char *name, const char *subresource);

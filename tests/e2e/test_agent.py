@@ -250,10 +250,8 @@ def test_a_rollback_on_the_host_is_not_undone_by_the_agent(fleet):
     fleet.await_target(second)
 
 
-def test_it_changes_nothing_beside_upstreams_daemon(fleet):
-    host = fleet.add_host("host-1")
+def test_refitctl_changes_nothing_beside_upstreams_daemon(host):
     host.write("/etc/machine-config-daemon/currentconfig", "{}")
     host.write("/proc/77/cmdline", "/usr/bin/machine-config-daemon\0start\0")
-    fleet.render(pool(), motd("new"))
-    assert "machine-config-daemon runs" in fleet.await_node("host-1", degraded).reason
+    assert "machine-config-daemon runs" in host.apply(motd("new"), status=1).stderr
     assert host.read("/etc/motd") == "stock\n"

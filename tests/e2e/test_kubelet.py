@@ -20,7 +20,7 @@ NEXT = ("USER root", "RUN cd /opt/refit && cp -a $(readlink current) next && ln 
 @pytest.fixture
 def cluster(tmp_path):
     (tmp_path / "plane").mkdir()
-    with ControlPlane(tmp_path / "plane", ADDRESS, durable=False, runs_pods=True) as plane:
+    with ControlPlane(tmp_path / "plane", ADDRESS, durable=False, runs_pods=True, with_refit=False) as plane:
         with Fleet(plane, tmp_path) as fleet:
             yield fleet
 

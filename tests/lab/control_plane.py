@@ -20,8 +20,8 @@ REFIT_KINDS = ["MachineConfigPool", "MachineConfig", "RolloutPolicy", "DPUSet", 
 
 
 class ControlPlane:
-    def __init__(self, directory, address="127.0.0.1", durable=True, runs_pods=False):
-        """One that RUNS_PODS also schedules them, and leaves it to the caller to install Refit."""
+    def __init__(self, directory, address="127.0.0.1", durable=True, runs_pods=False, with_refit=True):
+        self.with_refit = with_refit
         self.directory, self.address, self.durable, self.runs_pods = directory, address, durable, runs_pods
         self.processes = []
 
@@ -59,7 +59,7 @@ class ControlPlane:
         if self.runs_pods:
             self._spawn("scheduler", TOOLS / "bin/kube-scheduler", f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
                         "--leader-elect=false")
-        else:
+        if self.with_refit:
             self._install_refit()
 
     def _install_refit(self):

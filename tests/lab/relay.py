@@ -12,11 +12,11 @@ import urllib.parse
 class Relay:
     """Forwards TCP. A connection that is frozen stays open and passes nothing, as behind a hung load balancer."""
 
-    def __init__(self, address, port):
+    def __init__(self, address, port, family=socket.AF_INET):
         self.upstream = address, port
-        self.listener = socket.create_server((address, 0))
+        self.listener = socket.create_server((address if family == socket.AF_INET else "::1", 0), family=family)
         self.port = self.listener.getsockname()[1]
-        self.url = f"https://{address}:{self.port}"
+        self.url = f"https://{address if family == socket.AF_INET else '[::1]'}:{self.port}"
         self.refusing, self.connections, self.frozen = False, [], set()
         threading.Thread(target=self._accept, daemon=True).start()
 

@@ -6,6 +6,7 @@ metadata:
 rules:
   - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [get]}
   - {apiGroups: [refit.dev], resources: [rolloutpolicies], verbs: [get, list]}
+  - {apiGroups: [operator.openshift.io], resources: [machineconfigurations], resourceNames: [cluster], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

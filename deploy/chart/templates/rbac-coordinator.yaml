@@ -43,8 +43,8 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [refit-ledger], verbs: [list, watch, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [refit-coordinator], verbs: [list, watch, update]}
-  # The BMCs' credentials.
-  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  # The BMCs' credentials, and pools' payloads.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,87 @@
+#include "agent/update/takeover.h"
+
+#include "common/text.h"
+
+/* The daemon's own record, its record in HyperShift's mode, and the config of the first boot. */
+static const char *find_record(const Root *root)
+{
+    STRV_FOREACH (path, STRV("/etc/machine-config-daemon/currentconfig", "/etc/mcd-currentconfig.json",
+                             "/etc/mcs-machine-config-content.json"))
+        if (root_exists(root, path))
+            return path;
+    return NULL;
+}
+
+bool takeover_applies(const Root *root)
+{
+    return find_record(root) != NULL;
+}
+
+/* The host path of what the OS had at PATH, or NULL. */
+static char *find_original(const Root *root, const char *path)
+{
+    g_autofree char *backup = g_strconcat("/etc/machine-config-daemon/orig", path, ".mcdorig", NULL);
+    g_autofree char *marker = g_strconcat("/etc/machine-config-daemon/noorig", path, ".mcdnoorig", NULL);
+    g_autofree char *twin = g_strconcat("/usr", path, NULL);
+    if (root_exists(root, marker))
+        return NULL;
+    if (root_exists(root, backup))
+        return g_steal_pointer(&backup);
+    return g_str_has_prefix(path, "/etc/") && root_exists(root, twin) ? g_steal_pointer(&twin) : NULL;
+}
+
+/* A link that enables one of the OS's own units may have been there before, so it stays the host's. */
+static bool was_written(const Tree *tree, const Wanted *wanted)
+{
+    if (!wanted->cause || wanted->shared || wanted->entry.kind != ENTRY_SYMLINK)
+        return wanted->cause && !wanted->shared && wanted->entry.kind == ENTRY_FILE;
+    g_autofree char *target = text_from_bytes(wanted->entry.content);
+    return str_equal(target, "/dev/null") || g_hash_table_contains(tree->wanted, target);
+}
+
+static Json *managed_paths(const Plan *theirs)
+{
+    const Root *root = theirs->host->root;
+    Json *managed = json_map();
+    ARRAY_FOREACH (const Wanted, wanted, theirs->tree->sorted)
+        if (was_written(theirs->tree, wanted))
+            json_set(
+                managed, wanted->path,
+                json_of("original",
+                        json_text_take(find_original(root, wanted->cause[0] == '/' ? wanted->cause : wanted->path)),
+                        "cause", json_text(wanted->cause)));
+
+    /* Refit writes authorized_keys. A key that was left in the daemon's file could never be revoked. */
+    g_autofree char *keys = tree_resolve(theirs->tree, "/home/core/.ssh/authorized_keys.d/ignition", false, NULL);
+    if (keys && root_exists(root, keys))
+        json_set(managed, keys, json_of("cause", json_text(CAUSE_ACCOUNTS)));
+    return managed;
+}
+
+bool takeover_load(Plan *plan, GError **error)
+{
+    const char *path = find_record(plan->host->root);
+    g_autoptr(GBytes) text = NULL;
+    if (!path || !root_read(plan->host->root, path, &text, error))
+        return !path;
+    g_autoptr(Json) record = json_parse_bytes(text, error);
+    g_autoptr(Config) config = record ? config_new(json_at(record, "spec"), error) : NULL;
+    if (!config)
+        return fail_prefix(error, "%s: ", path);
+
+    Json *ignition = json_at(config->spec, "config");
+    Json *on_disk =
+        json_of("ignition", json_of("version", json_text("3.5.0")), "systemd", json_ref(json_at(ignition, "systemd")),
+                "storage", json_of("files", json_ref(json_at(ignition, "storage", "files"))));
+    g_autoptr(Json) target =
+        json_of("config", json_text(path), "spec", json_of("config", on_disk), "pristine", json_flag(true));
+    g_autoptr(Plan) theirs = plan_new(plan->host, plan->journal, target, PLAN_LOOK, error);
+    if (!theirs)
+        return fail_prefix(error, "%s: ", path);
+
+    plan->previous = json_of(STEP_TREE.name, managed_paths(theirs), STEP_KERNEL_ARGUMENTS.name,
+                             json_from_strings(config->kernel_arguments));
+    if (!json_at(plan->target, "spec"))
+        json_set(plan->target, "spec", json_ref(json_at(record, "spec")));
+    return true;
+}

@@ -1,0 +1,12 @@
+/* A host that OpenShift's daemon has configured. Its records stand in for a generation until Refit has one of its own.
+ */
+#pragma once
+
+#include "agent/update/plan.h"
+
+#define TAKEOVER_FORCE_FILE "/run/machine-config-daemon-force"
+
+bool takeover_applies(const Root *root);
+
+/* Sets the plan's `previous` from that daemon's records, and its target's "spec" if it has none. */
+bool takeover_load(Plan *plan, GError **error);

@@ -1,0 +1,7 @@
+/* HyperShift's payload: a first-boot Ignition config, one of whose files is the MachineConfig to apply. */
+#pragma once
+
+#include "common/json.h"
+
+/* That MachineConfig. PAYLOAD is JSON, gzip of that, or base64 of gzip. */
+Json *payload_machine_config(GBytes *payload, GError **error);
