@@ -143,6 +143,7 @@ def test_upstreams_controllers_roll_three_agents(openshift, tmp_path):
     assert fleet.most_out() == 1 and not fleet.pods()
 
     create(fleet, objects.pool(configuration={"name": "rendered-bad"}))
-    wait_for(lambda: "PathConflict" in json.dumps(fleet.api.get("MachineConfigPool", "worker")["status"]), "the report")
+    wait_for(lambda: fleet.api.get("MachineConfigPool", "worker")["status"].get("degradedMachineCount"), "the count")
+    assert any(node.reason.startswith("PathConflict") for node in fleet.nodes.values())
     assert sorted(node.state for node in fleet.nodes.values()) == ["Done", "Done", "Unreconcilable"]
     assert not any(node.unschedulable for node in fleet.nodes.values())
