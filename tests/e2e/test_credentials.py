@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from lab.objects import machine_config, pool
+from lab.pki import Authority
 from lab.relay import Relay
 from lab.support import BUILD, wait_for
 
@@ -90,3 +91,15 @@ def test_a_proxy_is_asked_for_a_tunnel(control_plane, files, where):
     environment = {} if cluster else {"HTTPS_PROXY": files.url("")}
     assert "501" in status(f"--kubeconfig={path}", **environment).stderr
     assert cluster or status(f"--kubeconfig={path}", NO_PROXY=control_plane.address, **environment).returncode == 0
+
+
+def test_a_new_authority_and_a_new_token_are_taken_up_without_a_restart(bare_fleet, host, tmp_path):
+    plane, token = bare_fleet.plane, tmp_path / "token"
+    token.write_text("expired")
+    earlier = {"certificate-authority-data": "", "certificate-authority": str(Authority(tmp_path, "old").certificate)}
+    host.start_agent(plane.write_kubeconfig("changing", {"tokenFile": str(token)}, **earlier))
+    wait_for(lambda: "certificate" in host.agent.output(), "the first complaint")
+    plane.write_kubeconfig("changing", {"tokenFile": str(token)})
+    wait_for(lambda: "BadCredentials" in host.agent.output(), "the second complaint")
+    token.write_text(plane.coordinator_token)
+    wait_for(lambda: "waiting for Node host to register" in host.agent.output(), "an answer")
