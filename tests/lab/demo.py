@@ -18,7 +18,6 @@ def is_finished(fleet):
 
 
 def roll_out(fleet):
-    fleet.start_coordinator(settle="1s")
     hosts = fleet.add_hosts(3, cards=[{"install_time": 1.5}] * 2)
     for host in hosts:
         fleet.add_pod(f"web-on-{host.name}", host.name)
@@ -28,6 +27,8 @@ def roll_out(fleet):
     print("$ kubectl apply -f examples/")
     print(fleet.plane.kubectl("apply", "-f", "-", input=manifests.replace("https://images.example.com/",
                                                                           fleet.files.url(""))))
+    # Only now: on a busy machine kubectl can pause for longer than --settle, which would make two rollouts of one.
+    fleet.start_coordinator(settle="1s")
     status = subprocess.Popen([BUILD / "refitctl", f"--kubeconfig={fleet.plane.kubeconfig}", "status", "--watch"])
     try:
         print("$ refitctl status --watch", flush=True)
@@ -58,7 +59,7 @@ def main():
     for number in stops:
         signal.signal(number, stop)
 
-    print("Starting etcd, kube-apiserver, the coordinator and three hosts.", flush=True)
+    print("Starting etcd, kube-apiserver and three hosts.", flush=True)
     try:
         with tempfile.TemporaryDirectory(prefix="refit-demo-") as name, \
                 ControlPlane(Path(name) / "control-plane") as plane, Fleet(plane, Path(name)) as fleet:

@@ -1,6 +1,7 @@
 """A control plane with coordinators and hosts, and a record of all that happens to its Nodes."""
 import contextlib
 import json
+import signal
 import subprocess
 import time
 
@@ -132,7 +133,15 @@ class Fleet:
     def render(self, *manifests, pool="worker"):
         """Applies manifests that change the pool's target, and returns the new one."""
         before = self.target(pool)
-        self.api.apply(*manifests)
+        # However busy the machine is, they arrive within --settle of each other.
+        running = [each.child for each in self.coordinators if len(manifests) > 1 and each.is_running()]
+        for child in running:
+            child.send_signal(signal.SIGSTOP)
+        try:
+            self.api.apply(*manifests)
+        finally:
+            for child in running:
+                child.send_signal(signal.SIGCONT)
         return wait_for(lambda: (now := self.target(pool)) != before and now, "a new target")
 
     def await_target(self, target, names=None, timeout=60):

@@ -80,6 +80,9 @@ class Process:
         self.stop(how)
         self.start()
 
+    def is_running(self):
+        return self.child.poll() is None and "(stopped)" not in Path(f"/proc/{self.child.pid}/status").read_text()
+
     def output(self):
         return self.log.read_text(errors="replace")
 
