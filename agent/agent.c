@@ -11,11 +11,11 @@
 #include "agent/situation.h"
 #include "agent/survey.h"
 #include "agent/update/takeover.h"
+#include "agent/update/update.h"
 #include "agent/volume.h"
 #include "agent/worker.h"
 #include "common/log.h"
 
-#define REBOOT_PATIENCE (10 * MINUTE)
 #define RIVAL_PERIOD (5 * SECOND)
 #define RIVAL_RUNS "machine-config-daemon runs on this host, so Refit only observes"
 /* Phases that pass faster than this are not worth a request. */
@@ -155,8 +155,8 @@ static void await_resumption(Agent *agent, const GError *error)
 {
     const Transaction *transaction = &agent->journal->transaction;
     agent->resume_failures = error ? agent->resume_failures + 1 : 0;
-    agent->resume_at =
-        g_get_real_time() + (error ? backoff_delay(agent->resume_failures, 500 * MSEC, MINUTE) : REBOOT_PATIENCE);
+    agent->resume_at = g_get_real_time() +
+                       (error ? backoff_delay(agent->resume_failures, 500 * MSEC, MINUTE) : UPDATE_REBOOT_PATIENCE);
     g_clear_error(&agent->stuck);
     /* A shutdown ends workers, and lets none start. */
     if (!error || (transaction->phase == PHASE_REBOOTING && error_code(error) == ERROR_INTERRUPTED))

@@ -7,7 +7,6 @@
 
 #define SECTION_AGENT "Agent"
 #define SECTION_TOOLS "Tools"
-#define BYTE_ORDER_MARK "\357\273\277"
 
 void agent_options_done(AgentOptions *options)
 {
@@ -80,7 +79,7 @@ static bool load(const char *path, int fd, HostOptions *host, AgentOptions *agen
     if (!bytes)
         return false;
     g_autofree char *text = text_from_bytes(bytes);
-    const char *start = text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    const char *start = text + (g_str_has_prefix(text, TEXT_BYTE_ORDER_MARK) ? strlen(TEXT_BYTE_ORDER_MARK) : 0);
     g_autoptr(GKeyFile) file = g_key_file_new();
     /* GLib's message quotes the line, and a power-cycle command may hold a password. */
     if (strlen(text) != g_bytes_get_size(bytes) ||

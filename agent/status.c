@@ -15,7 +15,8 @@ static void adopt(const Situation *situation, Json *patch)
     const Generation *desired = under_way ? &journal->transaction.generation : &journal->current;
     json_set(json_at(patch, "metadata"), "resourceVersion", json_text(node->version));
     node_patch_note(node, patch, NOTE_CURRENT_CONFIG, node->notes[NOTE_CURRENT_CONFIG] ?: journal->current.config ?: CONFIG_ADOPTED);
-    node_patch_note(node, patch, NOTE_STATE, under_way ? STATE_WORKING : STATE_DONE);
+    bool has_work = under_way || (node->notes[NOTE_DESIRED_CONFIG] && !situation_is_settled(situation));
+    node_patch_note(node, patch, NOTE_STATE, has_work ? STATE_WORKING : STATE_DONE);
     if (node->notes[NOTE_DESIRED_CONFIG])
         return;
     node_patch_note(node, patch, NOTE_DESIRED_CONFIG, desired->config ?: CONFIG_ADOPTED);
@@ -37,6 +38,9 @@ static bool patch_drain_request(const Situation *situation, Json *patch)
     else if (node_wants_drain(node) && !journal->failure.broken)
         request = g_strconcat(UNCORDON_PREFIX, node->notes[NOTE_DESIRED_DRAIN] + strlen(DRAIN_PREFIX), NULL);
 
+    /* A restored Node has its cordon but not the request behind it, and a broken host must keep both. */
+    else if (journal->failure.broken && node->notes[NOTE_EFFECT] && !node->notes[NOTE_DESIRED_DRAIN])
+        request = g_strdup_printf(DRAIN_PREFIX "%016jx", (uintmax_t)journal->failure.time);
     if (request)
         node_patch_note(node, patch, NOTE_DESIRED_DRAIN, request);
     return request || node_wants_drain(node) || node_drain_is_pending(node);

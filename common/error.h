@@ -46,6 +46,7 @@ typedef enum {
     X(COMMAND_FAILED, "CommandFailed", TRANSIENT)                                                                      \
     X(SERVICE_FAILED, "ServiceFailed", FINAL)                                                                          \
     X(UNHEALTHY, "Unhealthy", FINAL)                                                                                   \
+    X(HOOK_FAILED, "HookFailed", FINAL)                                                                                \
     X(API_LOST, "ApiLost", TRANSIENT)                                                                                  \
     X(NOT_IN_EFFECT, "NotInEffect", FINAL)                                                                             \
     X(REBOOT_LIMIT, "RebootLimit", FINAL)                                                                              \

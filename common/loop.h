@@ -34,3 +34,9 @@ bool timer_is_running(const Timer *timer);
 
 /* The delay after FAILURES failures in a row: doubling from FIRST to CAP, and spread over its upper half. */
 int64_t backoff_delay(unsigned failures, int64_t first, int64_t cap);
+
+/* Keeps in *EARLIEST the earliest of the times that it is given. 0 stands for none. */
+static inline void keep_earliest(int64_t *earliest, int64_t time)
+{
+    *earliest = time && (!*earliest || time < *earliest) ? time : *earliest;
+}

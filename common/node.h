@@ -28,6 +28,9 @@
     X(BLOCKED_BY, REFIT_PREFIX "blockedBy")                                                                            \
     X(NEXT, REFIT_PREFIX "next")                                                                                       \
     X(DPU_LABELS, REFIT_PREFIX "dpuLabels")                                                                            \
+    X(HOOKS, REFIT_PREFIX "hooks")                                                                                     \
+    X(METADATA, REFIT_PREFIX "metadata")                                                                               \
+    X(RETIRING, REFIT_PREFIX "retiring")                                                                               \
     X(RETRY, REFIT_PREFIX "retry")                                                                                     \
     X(HOLD, REFIT_PREFIX "hold")                                                                                       \
     X(NO_SCALE_DOWN, "cluster-autoscaler.kubernetes.io/scale-down-disabled")

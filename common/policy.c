@@ -1,10 +1,14 @@
 #include "common/policy.h"
 
 #include "common/config/unit_file.h"
+#include "common/hook.h"
 #include "common/kube/resource.h"
+#include "common/node.h"
 #include "common/schema.h"
 #include "common/text.h"
 #include "common/window.h"
+
+#define METADATA_LIMIT (8 * KIB)
 
 static const Field topology[] = {
     STRING_FIELD("key"), INTEGER_FIELD("maxDomains"), OPAQUE_FIELD("maxUnavailablePerDomain"), {0}};
@@ -23,20 +27,25 @@ static const Field disruption[] = {LIST_FIELD("files", file_rule, "path"),
                                    OBJECT_FIELD("sshkey", key_rule),
                                    {0}};
 static const Field health[] = {STRING_FIELD("timeout"), STRING_SET_FIELD("units"), OPAQUE_FIELD("commands"), {0}};
+static const Field taint[] = {STRING_FIELD("key"), STRING_FIELD("value"), STRING_FIELD("effect"), {0}};
+static const Field node_metadata[] = {
+    OPAQUE_FIELD("labels"), OPAQUE_FIELD("annotations"), LIST_FIELD("taints", taint, NULL), {0}};
+static const Field reference[] = {STRING_FIELD("namespace"), STRING_FIELD("name"), {0}};
+static const Field surge[] = {STRING_FIELD("mode"),
+                              OPAQUE_FIELD("maxSurge"),
+                              OBJECT_FIELD("machineDeployment", reference),
+                              STRING_FIELD("kubeconfigSecret"),
+                              STRING_FIELD("timeout"),
+                              {0}};
 static const Field spec_fields[] = {
-    OPAQUE_FIELD("nodeSelector"),
-    INTEGER_FIELD("priority"),
-    OPAQUE_FIELD("maxUnavailable"),
-    INTEGER_FIELD("maxFailed"),
-    OBJECT_FIELD("topology", topology),
-    OBJECT_FIELD("canary", canary),
-    LIST_FIELD("windows", window, NULL),
-    OPAQUE_FIELD("waitForPods"),
-    OBJECT_FIELD("drain", drain),
-    OBJECT_FIELD("disruption", disruption),
-    OBJECT_FIELD("health", health),
-    STRING_FIELD("drift"),
-    {0},
+    OPAQUE_FIELD("nodeSelector"),        INTEGER_FIELD("priority"),
+    OPAQUE_FIELD("maxUnavailable"),      INTEGER_FIELD("maxFailed"),
+    OBJECT_FIELD("topology", topology),  OBJECT_FIELD("canary", canary),
+    LIST_FIELD("windows", window, NULL), OPAQUE_FIELD("waitForPods"),
+    OBJECT_FIELD("drain", drain),        OBJECT_FIELD("disruption", disruption),
+    OBJECT_FIELD("health", health),      STRING_FIELD("drift"),
+    OBJECT_FIELD("hooks", HOOK_POINTS),  OBJECT_FIELD("nodeMetadata", node_metadata),
+    OBJECT_FIELD("surge", surge),        {0},
 };
 
 static bool read_duration(Json *spec, const char *section, const char *field, int64_t *duration, GError **error)
@@ -101,12 +110,6 @@ static bool read_disruption(Policy *policy, Json *spec, GError **error)
            check_actions(json_at(policy->disruption, "sshkey"), "sshkey", error);
 }
 
-static bool is_command(Json *command)
-{
-    g_autoptr(GPtrArray) words = json_to_strings(command);
-    return words->len && words->len == json_length(command);
-}
-
 static bool read_health(Policy *policy, Json *spec, GError **error)
 {
     policy->health_units = json_at(spec, "health", "units");
@@ -118,7 +121,7 @@ static bool read_health(Policy *policy, Json *spec, GError **error)
 
     bool valid = !policy->health_commands || json_is_array(policy->health_commands);
     JSON_FOREACH (command, policy->health_commands)
-        valid = valid && is_command(command);
+        valid = valid && command_is_valid(command);
     if (!valid)
         return fail(error, ERROR_INVALID_CONFIG,
                     "health.commands must be a list of lists of strings, such as [[nvidia-smi, -L]]");
@@ -158,6 +161,62 @@ static bool read_pace(Policy *policy, Json *spec, GError **error)
            read_duration(spec, "drain", "timeout", &policy->drain_timeout, error);
 }
 
+static bool check_own_key(const char *key, const char *section, GError **error)
+{
+    if (!label_key_is_valid(key))
+        return fail(error, ERROR_INVALID_CONFIG, "nodeMetadata.%s: \"%s\" is not a valid key", section, key ?: "");
+    return (!g_str_has_prefix(key, REFIT_PREFIX) && !g_str_has_prefix(key, UPSTREAM_PREFIX)) ||
+           fail(error, ERROR_INVALID_CONFIG, "nodeMetadata.%s: %s belongs to the update protocol", section, key);
+}
+
+static bool read_node_metadata(Policy *policy, Json *spec, GError **error)
+{
+    policy->node_metadata = json_at(spec, "nodeMetadata");
+    if (strlen(json_format(policy->node_metadata)) > METADATA_LIMIT)
+        return fail(error, ERROR_LIMIT_EXCEEDED, "nodeMetadata may hold %zu KiB", METADATA_LIMIT / KIB);
+    STRV_FOREACH (section, STRV("labels", "annotations")) {
+        Json *map = json_at(policy->node_metadata, section);
+        if (map && !json_is_object(map))
+            return fail(error, ERROR_INVALID_CONFIG, "nodeMetadata.%s must be a mapping", section);
+        JSON_FOREACH_MEMBER (key, value, map) {
+            if (!check_own_key(key, section, error))
+                return false;
+            if (str_equal(section, "labels") ? !label_value_is_valid(json_as_string(value)) : !json_as_string(value))
+                return fail(error, ERROR_INVALID_CONFIG,
+                            "nodeMetadata.%s: %s cannot have the value %s (values are strings)", section, key,
+                            json_format(value));
+        }
+    }
+    JSON_FOREACH (item, json_at(policy->node_metadata, "taints")) {
+        if (!check_own_key(json_string_at(item, "key"), "taints", error))
+            return false;
+        /* NoExecute would empty every node at once, past every budget. */
+        if (!label_value_is_valid(json_string_at(item, "value") ?: "") ||
+            !g_strv_contains(STRV("NoSchedule", "PreferNoSchedule"), json_string_at(item, "effect") ?: ""))
+            return fail(error, ERROR_INVALID_CONFIG,
+                        "nodeMetadata.taints: %s needs a valid value, and the effect NoSchedule or PreferNoSchedule",
+                        json_string_at(item, "key"));
+    }
+    return true;
+}
+
+static bool read_surge(Policy *policy, Json *spec, GError **error)
+{
+    policy->surge = json_at(spec, "surge");
+    if (!policy->surge)
+        return true;
+    if (!g_strv_contains(STRV("InPlace", "Replace"), json_string_at(policy->surge, "mode") ?: "InPlace"))
+        return fail(error, ERROR_INVALID_CONFIG, "surge.mode must be InPlace or Replace");
+    if (!text_is_object_name(json_string_at(policy->surge, "machineDeployment", "namespace")) ||
+        !text_is_object_name(json_string_at(policy->surge, "machineDeployment", "name")) ||
+        !label_value_is_valid(json_string_at(policy->surge, "machineDeployment", "name")))
+        return fail(error, ERROR_INVALID_CONFIG, "surge.machineDeployment needs a namespace and a name");
+    if (!text_is_object_name(json_string_at(policy->surge, "kubeconfigSecret") ?: "none"))
+        return fail(error, ERROR_INVALID_CONFIG, "surge.kubeconfigSecret must be the name of a Secret");
+    return read_budget(json_at(policy->surge, "maxSurge"), "surge.maxSurge", &policy->max_surge, error) &&
+           read_duration(spec, "surge", "timeout", &policy->surge_timeout, error);
+}
+
 static bool read_spec(Policy *policy, Json *written, GError **error)
 {
     /* These two come first, since they decide which nodes an invalid policy holds. */
@@ -176,7 +235,10 @@ static bool read_spec(Policy *policy, Json *written, GError **error)
     json_set(policy->object, "spec", spec);
     if (unknown->len)
         return fail(error, ERROR_INVALID_CONFIG, "%s is not a known key", (const char *)unknown->pdata[0]);
-    return read_pace(policy, spec, error) && read_disruption(policy, spec, error) && read_health(policy, spec, error);
+    policy->hooks = json_at(spec, "hooks");
+    return read_pace(policy, spec, error) && read_disruption(policy, spec, error) && read_health(policy, spec, error) &&
+           hooks_check(policy->hooks, error) && read_node_metadata(policy, spec, error) &&
+           read_surge(policy, spec, error);
 }
 
 Policy *policy_new(Json *object)
@@ -189,6 +251,7 @@ Policy *policy_new(Json *object)
         .windows = array_new(window_free),
         .drain_timeout = HOUR,
         .health_timeout = 10 * MINUTE,
+        .surge_timeout = HOUR,
     };
     policy->name = resource_name(policy->object);
 

@@ -28,6 +28,11 @@ typedef struct {
     Json *health_units;
     Json *health_commands;
     bool repairs_drift;
+    Json *hooks;
+    Json *node_metadata;
+    Json *surge;
+    Budget max_surge;
+    int64_t surge_timeout;
 } Policy;
 
 /* Never fails: see `problem`. A NULL OBJECT gives the defaults. */

@@ -3,6 +3,8 @@
 
 #include "common/base.h"
 
+#define TEXT_BYTE_ORDER_MARK "\357\273\277"
+
 /* One line of valid UTF-8, with control characters escaped, cut to LIMIT characters. */
 char *text_printable(const char *text, size_t limit);
 

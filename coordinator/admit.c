@@ -1,5 +1,6 @@
 #include "coordinator/admit.h"
 
+#include "common/loop.h"
 #include "common/text.h"
 #include "coordinator/effect.h"
 
@@ -42,11 +43,6 @@ Json *admit_ledger_object(const Fleet *fleet, Json *slots)
     return ledger;
 }
 
-static void wake_at(int64_t *earliest, int64_t time)
-{
-    *earliest = time && (!*earliest || time < *earliest) ? time : *earliest;
-}
-
 /* The number of cards is kept for a time in which the Node is gone. */
 static Json *entry_for(const Member *member, Json *cards)
 {
@@ -59,7 +55,7 @@ static Json *review_entry(const Pass *pass, const char *name, Json *entry)
     const Member *member = fleet_member(pass->fleet, name);
     if (!member) {
         int64_t missing_since = text_parse_time(json_string_at(entry, "missingSince")) ?: pass->now;
-        wake_at(&pass->decisions->wake_at, missing_since + pass->fleet->slot_grace);
+        keep_earliest(&pass->decisions->wake_at, missing_since + pass->fleet->slot_grace);
         return pass->now >= missing_since + pass->fleet->slot_grace
                    ? NULL
                    : json_of("missingSince", json_text_take(text_format_time(missing_since, true)), "cards",
@@ -129,7 +125,8 @@ static bool has_finished(const Member *member)
     const Node *node = member->node;
     /* An agent that writes only upstream's annotations retries for ever, so its failure is no end. */
     bool ended = member->done ? node->ready : member->failed && member->reports;
-    return !node_wants_drain(node) && !node_drain_is_pending(node) && (ended || member->observing);
+    return !node_wants_drain(node) && !node_drain_is_pending(node) && !member_owes_release(member) &&
+           (ended || member->observing);
 }
 
 /* Whether what it should run is what it runs, so that naming it again disrupts nothing. */
@@ -159,10 +156,11 @@ static void decide_holder(const Pass *pass, const Member *member, Json *patch)
     if (has_finished(member)) {
         /* Even with another target waiting: that one has its own canary and windows to pass. */
         release(member, member->slot.serial, pass->now, 0, patch);
-    } else if (member_needs_retarget(member) && may_retarget(pass, member) && !member->started &&
-               (!obstacle.code || only_goes_back(member) || member->failed)) {
+    } else if (member_needs_retarget(member) && may_retarget(pass, member) &&
+               (!member->started || member->hook_failed) &&
+               (!obstacle.code || only_goes_back(member) || member->failed || member->hook_failed)) {
         patch_target(member, patch);
-    } else if (!asks || !member->up_to_date || node_is_held(node)) {
+    } else if (!asks || !member_is_adopted(member) || !member->up_to_date || node_is_held(node)) {
         return;
     } else if (obstacle.code && !member->started) {
         /* Waiting could take weeks, and other nodes can use the slot. */
@@ -187,7 +185,7 @@ static void decide_without_slot(const Pass *pass, const Member *member, Json *pa
     else if (member->slot.held && has_finished(member))
         release(member, member->slot.serial, pass->now, 0, patch);
 
-    if (!node_wants_drain(node))
+    if (!node_wants_drain(node) && !node->notes[NOTE_HOOKS] && !node->notes[NOTE_RETIRING])
         node_patch_note(node, patch, NOTE_BLOCKED_BY, NULL);
     if (member->pool && member->pool->release && member->done &&
         str_equal(member->pool->rendered, node->notes[NOTE_CURRENT_CONFIG]))
@@ -198,11 +196,23 @@ static void decide_without_slot(const Pass *pass, const Member *member, Json *pa
         effect_remove_taint(member, TAINT_UNCONFIGURED, patch);
 }
 
+static void decide_retiring(const Pass *pass, const Member *member)
+{
+    Obstacle obstacle = gate_check_retirement(pass->gate, member, false);
+    keep_earliest(&pass->decisions->wake_at, obstacle.until);
+    if (!node_is_held(member->node) && (member->node->notes[NOTE_RETIRING] || !obstacle.code))
+        g_ptr_array_add(pass->decisions->serving, (Member *)member);
+}
+
 static void decide(const Pass *pass, const Member *member, Json *seen_entry, Json *patch)
 {
     const Node *node = member->node;
     Json *entry = json_at(pass->slots, member->name);
     int64_t serial = json_int_at(entry, "serial");
+    if (member_is_retired_next(member) && !entry) {
+        decide_retiring(pass, member);
+        return;
+    }
     if (!entry)
         decide_without_slot(pass, member, patch);
     else if (entry != seen_entry)
@@ -216,7 +226,7 @@ static void decide(const Pass *pass, const Member *member, Json *seen_entry, Jso
 
     if (!node_patch_is_empty(patch) || node_is_held(node))
         return;
-    if (node_drain_is_pending(node) && !node_wants_drain(node))
+    if ((node_drain_is_pending(node) && !node_wants_drain(node)) || member_owes_release(member))
         g_ptr_array_add(pass->decisions->serving, (Member *)member);
     else if (node->notes[NOTE_CORDONED] && !node->unschedulable && !node_drain_is_pending(node))
         node_patch_note(node, patch, NOTE_CORDONED, NULL);
@@ -245,7 +255,7 @@ GPtrArray *admit_choose(Gate *gate, GPtrArray *candidates, int64_t *earliest)
     size_t kept = 0;
     ARRAY_FOREACH (Member, member, candidates) {
         Obstacle obstacle = gate_check_admission(gate, member, false);
-        wake_at(earliest, obstacle.until);
+        keep_earliest(earliest, obstacle.until);
         if (obstacle.code) {
             candidates->pdata[kept++] = member;
             continue;

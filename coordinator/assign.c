@@ -15,7 +15,7 @@ static void choose_pool(const GPtrArray *pools, Member *member)
         return;
     ARRAY_FOREACH (Owner, pool, pools) {
         /* As upstream, a pool without a selector has no nodes. */
-        if (pool->object.deleting || selector_is_empty(pool->node_selector) ||
+        if (pool->gone || selector_is_empty(pool->node_selector) ||
             !selector_matches(pool->node_selector, member->node->labels))
             continue;
         if (member->pool && pool_rank(pool) == pool_rank(member->pool)) {
@@ -146,12 +146,24 @@ static void choose_card_target(const Fleet *fleet, const GPtrArray *sets, Member
         secret && card->wanted != card->desired && card_changes(card) && !fleet_get(fleet, KIND_TARGET, NULL, secret);
 }
 
-static void assign(const Fleet *fleet, const GPtrArray *pools, const GPtrArray *sets, Member *member)
+static void choose_policy(const Fleet *fleet, Member *member)
 {
     member->policy = fleet->default_policy;
-    FLEET_FOREACH (const Owner, owner, fleet, KIND_POLICY)
-        if (policy_outranks(owner->policy, member->policy, member->node->labels))
-            member->policy = owner->policy;
+    member->governor = NULL;
+    member->borrowed = member->retiring = false;
+    FLEET_FOREACH (const Owner, owner, fleet, KIND_POLICY) {
+        member->borrowed |= json_has_string(json_at(owner->rollout, "surge", "newNodes"), member->name);
+        member->retiring |= json_has_string(json_at(owner->rollout, "surge", "leavingNodes"), member->name);
+        if (!policy_outranks(owner->policy, member->policy, member->node->labels))
+            continue;
+        member->policy = owner->policy;
+        member->governor = owner;
+    }
+}
+
+static void assign(const Fleet *fleet, const GPtrArray *pools, const GPtrArray *sets, Member *member)
+{
+    choose_policy(fleet, member);
 
     member->waits_for_render = false;
     choose_pool(pools, member);
@@ -165,7 +177,7 @@ static void assign(const Fleet *fleet, const GPtrArray *pools, const GPtrArray *
     }
     intern_into(&member->wanted_dpus, json_length(dpus) ? json_format(dpus) : NULL);
     member->assigned = true;
-    member->cards_synced = false;
+    member->cards_synced = member->metadata_synced = false;
 }
 
 void fleet_assign(Fleet *fleet)

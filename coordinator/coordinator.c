@@ -7,7 +7,9 @@
 #include "coordinator/images.h"
 #include "coordinator/maintenance.h"
 #include "coordinator/metrics.h"
+#include "coordinator/node_metadata.h"
 #include "coordinator/render.h"
+#include "coordinator/seal.h"
 #include "coordinator/status.h"
 #include "coordinator/workloads.h"
 
@@ -40,6 +42,7 @@ struct Coordinator {
     Images *images;
     Workloads *workloads;
     Maintenances *maintenances;
+    Lifecycles *lifecycles;
 
     Timer pass;
     Timer settle;
@@ -55,6 +58,7 @@ struct Coordinator {
 static void coordinator_done(Coordinator *self)
 {
     maintenances_free(self->maintenances);
+    lifecycles_free(self->lifecycles);
     server_unref(self->server);
     workloads_free(self->workloads);
     images_free(self->images);
@@ -85,9 +89,14 @@ static void on_images_changed(void *userdata)
     wake(self);
 }
 
-static bool is_acting(const Coordinator *self)
+static bool is_leading(const Coordinator *self)
 {
     return self->synced && !self->stopping && lease_is_held(self->lease);
+}
+
+static bool is_acting(const Coordinator *self)
+{
+    return is_leading(self) && self->fleet->seal_key;
 }
 
 static void on_settled(void *userdata)
@@ -105,7 +114,10 @@ static void on_object(const char *key, Json *json, void *userdata)
 {
     const Feed *feed = userdata;
     Coordinator *self = feed->coordinator;
+    size_t annotation_keys = json_length(self->fleet->annotation_keys);
     FleetChange change = fleet_update(self->fleet, feed->kind, key, json);
+    if (json_length(self->fleet->annotation_keys) != annotation_keys)
+        watch_list_again(self->watches[KIND_NODE]);
     if (change == CHANGE_INPUT && self->synced) {
         int64_t now = g_get_monotonic_time();
         self->unsettled_since = self->unsettled_since ?: now;
@@ -159,6 +171,8 @@ static void run_pass(void *userdata)
     Fleet *fleet = self->fleet;
     int64_t now = g_get_real_time();
     timer_start_within(&self->metrics, METRICS_DELAY);
+    if (is_leading(self) && !fleet->seal_key)
+        writer_create(self->writer, KIND_SEAL, seal_new_secret(fleet));
     if (!is_acting(self)) {
         maintenances_serve(self->maintenances, fleet, NULL, now);
         return;
@@ -193,11 +207,15 @@ static void write_status(void *userdata)
         return;
     fleet_assign(self->fleet);
     status_write_cards(self->fleet, self->writer);
-    status_write_owners(self->fleet, self->writer, g_get_real_time());
-    /* A node that has gone silent sends no event. */
+    node_metadata_write(self->fleet, self->writer);
+    int64_t now = g_get_real_time();
     g_autoptr(Json) slots = admit_read_ledger(self->fleet);
-    if (json_length(slots))
-        timer_start_within(&self->status, MINUTE);
+    g_autoptr(Gate) gate = gate_new(self->fleet, slots, now);
+    status_write_owners(self->fleet, self->writer, gate);
+    int64_t deadline = status_write_policies(self->fleet, self->writer, gate, self->lifecycles);
+    /* A node that has gone silent sends no event. */
+    if (deadline || json_length(slots))
+        timer_start_within(&self->status, deadline ? MIN(deadline - now, MINUTE) : MINUTE);
 }
 
 static void collect(void *userdata)
@@ -237,12 +255,13 @@ bool coordinator_run(Fleet *fleet, CoordinatorOptions options, GError **error)
     timer_init(&self.collect, self.loop, collect, &self);
     timer_init(&self.metrics, self.loop, publish_metrics, &self);
     timer_start(&self.metrics, 0);
-    self.lease = lease_new(self.kube, fleet->namespace, "refit-coordinator", wake, &self);
+    self.lease = lease_new(self.kube, fleet->namespace, COORDINATOR_LEASE, wake, &self);
     self.writer = writer_new(self.kube, self.lease, self.watches, wake, &self);
     self.images = images_new(self.loop, fleet, options.bmc.authorities, on_images_changed, &self);
     self.workloads = workloads_new(self.kube, fleet, wake, &self);
     self.maintenances = maintenances_new(self.kube, self.lease, self.writer,
                                          fleet->through_bmc ? &self.options.bmc : NULL, wake, &self);
+    self.lifecycles = lifecycles_new(self.kube, self.lease, self.writer, wake, &self);
     for (Kind kind = 0; kind < KIND_COUNT; kind++) {
         self.feeds[kind] = (Feed){&self, kind};
         self.watches[kind] =

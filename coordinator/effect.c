@@ -2,6 +2,7 @@
 
 #include "common/progress.h"
 #include "common/text.h"
+#include "coordinator/seal.h"
 
 Effect effect_wanted(const Member *member)
 {
@@ -75,18 +76,10 @@ static void add_labels(const Member *member, Json *wanted, Json *record, Json *p
     }
 }
 
-static Json *sound_record(const Member *member)
-{
-    g_autoptr(Json) record = node_json(member->node, NOTE_EFFECT);
-    bool sound = json_is_object(record) && (!json_at(record, "taints") || json_is_array(json_at(record, "taints"))) &&
-                 (!json_at(record, "labels") || json_is_object(json_at(record, "labels")));
-    return sound ? g_steal_pointer(&record) : json_map();
-}
-
 void effect_apply(const Member *member, const Effect *effect, const char *maintenance, int64_t now, Json *patch)
 {
     const Node *node = member->node;
-    g_autoptr(Json) record = sound_record(member);
+    g_autoptr(Json) record = seal_read(member, NOTE_EFFECT);
     g_autofree char *time = text_format_time(now, true);
     if (!str_equal(json_string_at(record, "request"), node->notes[NOTE_DESIRED_DRAIN])) {
         json_set(record, "request", json_text(node->notes[NOTE_DESIRED_DRAIN]));
@@ -106,7 +99,7 @@ void effect_apply(const Member *member, const Effect *effect, const char *mainte
             add_taint(member, json_at(set->effect, "taint"), record, patch);
         add_labels(member, json_at(set->effect, "customLabel"), record, patch);
     }
-    node_patch_json(node, patch, NOTE_EFFECT, record);
+    seal_write(member, NOTE_EFFECT, record, patch);
 }
 
 static void remove_taints(const Member *member, Json *unwanted, const char *key, Json *patch)
@@ -128,7 +121,7 @@ void effect_remove_taint(const Member *member, const char *key, Json *patch)
 void effect_undo(const Member *member, Json *patch)
 {
     const Node *node = member->node;
-    g_autoptr(Json) record = sound_record(member);
+    g_autoptr(Json) record = seal_read(member, NOTE_EFFECT);
     if (node->notes[NOTE_CORDONED] && node->unschedulable)
         json_object_object_add(spec_of(patch), "unschedulable", NULL);
     remove_taints(member, json_at(record, "taints"), NULL, patch);

@@ -20,6 +20,8 @@ static const struct {
     [KIND_MAINTENANCE] = {&RESOURCE_DPU_MAINTENANCE},
     [KIND_TARGET] = {&RESOURCE_SECRET},
     [KIND_PAYLOAD] = {&RESOURCE_SECRET},
+    [KIND_SEAL] = {&RESOURCE_SECRET},
+    [KIND_JOB] = {&RESOURCE_JOB},
 };
 
 const Resource *kind_resource(Kind kind)
@@ -29,15 +31,15 @@ const Resource *kind_resource(Kind kind)
 
 WatchScope fleet_scope(const Fleet *fleet, Kind kind)
 {
-    if (kind == KIND_LEDGER)
-        return (WatchScope){.resource = kind_resource(kind),
-                            .namespace = fleet->namespace,
-                            .field = "metadata.name",
-                            .value = LEDGER_NAME};
+    const char *name = kind == KIND_LEDGER ? LEDGER_NAME : kind == KIND_SEAL ? SEAL_NAME : NULL;
+    bool is_own = name || kind == KIND_PAYLOAD || kind == KIND_JOB;
     return (WatchScope){.resource = kind_resource(kind),
-                        .namespace = kind == KIND_TARGET    ? fleet->target_namespace
-                                     : kind == KIND_PAYLOAD ? fleet->namespace
-                                                            : NULL,
+                        .namespace = kind == KIND_TARGET ? fleet->target_namespace
+                                     : is_own            ? fleet->namespace
+                                                         : NULL,
+                        .field = name ? "metadata.name" : NULL,
+                        .value = name,
+                        .labels = kind == KIND_JOB ? LABEL_HOOK : NULL,
                         .metadata_only = kind == KIND_TARGET};
 }
 
@@ -64,7 +66,8 @@ Fleet *fleet_new(const char *namespace, const char *target_namespace)
                      .devices = table_new(g_hash_table_unref),
                      .protected = table_new(protected_free),
                      .image_problems = table_new(g_free),
-                     .default_policy = policy_new(NULL)};
+                     .default_policy = policy_new(NULL),
+                     .annotation_keys = json_of(note_key(NOTE_NO_SCALE_DOWN), json_flag(true))};
     for (Kind kind = 0; kind < KIND_COUNT; kind++)
         fleet->objects[kind] = kind == KIND_NODE  ? table_new(member_free)
                                : kinds[kind].read ? table_new(owner_free)
@@ -83,6 +86,8 @@ void fleet_free(Fleet *fleet)
     g_hash_table_unref(fleet->protected);
     g_hash_table_unref(fleet->image_problems);
     policy_free(fleet->default_policy);
+    g_free(fleet->seal_key);
+    json_free(fleet->annotation_keys);
     g_free(fleet);
 }
 
@@ -131,11 +136,21 @@ static void claim_cards(Fleet *fleet, const Member *member, bool claimed)
     }
 }
 
+static Labels *pick_annotations(const Fleet *fleet, Json *node)
+{
+    g_autoptr(Json) picked = json_map();
+    JSON_FOREACH_MEMBER (key, unused, fleet->annotation_keys)
+        json_set(picked, key, json_ref(json_at(node, "metadata", "annotations", key)));
+    return labels_new(picked);
+}
+
 static FleetChange update_node(Fleet *fleet, const char *key, Json *json)
 {
     Member *member = fleet_member(fleet, key);
     g_autoptr(Node) node = json ? node_new(json) : NULL;
-    if (member && node && node_equal(member->node, node)) {
+    g_autoptr(Labels) annotations = pick_annotations(fleet, json);
+    if (member && node && node_equal(member->node, node) && labels_equal(member->annotations, annotations) &&
+        member->annotation_keys == json_length(fleet->annotation_keys)) {
         str_take(&member->node->version, g_steal_pointer(&node->version));
         return CHANGE_NONE;
     }
@@ -150,6 +165,10 @@ static FleetChange update_node(Fleet *fleet, const char *key, Json *json)
     if (!member)
         g_hash_table_insert(fleet->objects[KIND_NODE], g_strdup(key), member = g_new0(Member, 1));
     member_set(member, g_steal_pointer(&node));
+    member->fleet = fleet;
+    labels_free(member->annotations);
+    member->annotations = g_steal_pointer(&annotations);
+    member->annotation_keys = json_length(fleet->annotation_keys);
     claim_cards(fleet, member, true);
 
     /* It may be a card's own Node, whose labels come from its host's DPUSet. */
@@ -190,10 +209,26 @@ static void note_card_object(Fleet *fleet, Kind kind, const Object *object, bool
         host->assigned = false;
 }
 
+/* Of a Job, only how it has ended matters. */
+static Json *trim_job(Json *job)
+{
+    return json_of("metadata", json_ref(json_at(job, "metadata")), "status",
+                   json_of("conditions", json_ref(json_at(job, "status", "conditions"))));
+}
+
 FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
 {
     if (kind == KIND_NODE)
         return update_node(fleet, key, json);
+    if (kind == KIND_SEAL) {
+        str_take(&fleet->seal_key, json_strdup_at(json, "data", "key"));
+        fleet->reassign = true;
+        return CHANGE_STATE;
+    }
+    g_autoptr(Json) job = kind == KIND_JOB && json ? trim_job(json) : NULL;
+    json = job ?: json;
+    JSON_FOREACH_MEMBER (name, value, kind == KIND_POLICY ? json_at(json, "spec", "nodeMetadata", "annotations") : NULL)
+        json_set(fleet->annotation_keys, name, json_flag(true));
     if (kind == KIND_PAYLOAD && !json_at(json, "data", "payload"))
         json = NULL;
 

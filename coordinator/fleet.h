@@ -8,6 +8,9 @@
 #define DEFAULT_NAMESPACE "refit-system"
 #define DEFAULT_TARGET_NAMESPACE "refit-targets"
 #define LEDGER_NAME "refit-ledger"
+#define SEAL_NAME "refit-seal"
+#define COORDINATOR_LEASE "refit-coordinator"
+#define LABEL_HOOK "refit.dev/hook"
 
 typedef enum {
     KIND_NODE,
@@ -23,6 +26,8 @@ typedef enum {
     KIND_MAINTENANCE,
     KIND_TARGET,
     KIND_PAYLOAD, /* the Secrets of the coordinator's namespace; only those with a payload are kept */
+    KIND_SEAL,
+    KIND_JOB, /* the hooks' */
     KIND_COUNT
 } Kind;
 
@@ -45,6 +50,8 @@ struct Fleet {
     GHashTable *protected;           /* policy name to Protected */
     GHashTable *image_problems;      /* see render_image_key(); why that image could not be pinned */
     Policy *default_policy;
+    char *seal_key;
+    Json *annotation_keys; /* those that any nodeMetadata has named; of a Node's other annotations none is kept */
 
     bool unsettled; /* an input has changed since the last render */
     bool reassign;  /* every member needs fleet_assign() */

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "common/window.h"
+#include "coordinator/rollout.h"
 
 /* Anything that has a budget: a pool, a set, a policy, a policy's domain, the control plane. */
 typedef struct {
@@ -76,7 +77,8 @@ static bool is_out(const Gate *gate, const Member *member)
 {
     const Node *node = member->node;
     bool answered = node_wants_drain(node) && !node_drain_is_pending(node);
-    bool updating = member->slot.held || answered;
+    bool updating =
+        member->slot.held || answered || node->notes[NOTE_HOOKS] || (member->started && node_wants_drain(node));
     /* Looking ahead, an update under way has ended. */
     bool away = updating ? gate->now != 0 : node->unschedulable || !node->ready;
     return !member->unconfigured &&
@@ -142,7 +144,7 @@ static void count_canary(const Gate *gate, const Member *member, Part part)
 {
     Canary *canary = canary_of(gate, member, part.name);
     /* One that has given up its slot is no canary any more: two of those could wait for each other. */
-    bool ended = part.given && (!part.pending || (member->failed && !member_needs_retarget(member)));
+    bool ended = part.given && (!part.pending || member_failed_target(member));
     canary->started += ended || member->slot.held || json_at(gate->slots, member->name);
     if (part.pending || member->slot.held || !member->node->ready || node_is_failing(member->node))
         return;
@@ -157,14 +159,15 @@ static void count_canary(const Gate *gate, const Member *member, Part part)
 static void count_parts(Gate *gate, const Member *member)
 {
     /* A failure at a combination that is no longer wanted says nothing about its other half. */
-    bool failed = member->failed && !member_needs_retarget(member);
+    bool failed = member_failed_target(member);
     if (!failed && !member->policy->canary_nodes)
         return;
     Part parts[NODE_MAX_CARDS + 1];
     for (size_t i = 0, total = parts_of(member, parts); i < total; i++) {
         if (member->policy->canary_nodes)
             count_canary(gate, member, parts[i]);
-        if (!failed || !parts[i].pending)
+        /* After a hook, the cards already have the target that has failed it. */
+        if (!failed || !(parts[i].pending || (member->hook_failed && i)))
             continue;
         if (!g_hash_table_contains(gate->failures, parts[i].name))
             g_hash_table_insert(gate->failures, (char *)parts[i].name, g_ptr_array_new());
@@ -211,6 +214,11 @@ void gate_free(Gate *gate)
 int64_t gate_now(const Gate *gate)
 {
     return gate->now;
+}
+
+size_t gate_count_out(const Gate *gate, const Policy *policy)
+{
+    return group_of(gate, policy)->out;
 }
 
 void gate_note_admission(Gate *gate, const Member *member)
@@ -285,12 +293,13 @@ static Obstacle check_failures(const Gate *gate, const Member *member, bool expl
     Part parts[NODE_MAX_CARDS + 1];
     for (size_t i = 0, total = g_hash_table_size(gate->failures) ? parts_of(member, parts) : 0; i < total; i++) {
         const GPtrArray *failed = parts[i].pending ? g_hash_table_lookup(gate->failures, parts[i].name) : NULL;
-        bool itself = member->failed && !member_needs_retarget(member);
+        bool itself = member_failed_target(member);
         if (!failed || failed->len - itself < member->policy->max_failed)
             continue;
         const Member *witness = failed->pdata[failed->pdata[0] == member];
         return OBSTACLE("TooManyFailures", "%s failed on %s (%s); fix or revert it, or run refitctl retry %s",
-                        parts[i].name, witness->name, witness->node->notes[NOTE_REASON] ?: "no reason given",
+                        parts[i].name, witness->name,
+                        witness->node->notes[witness->failed ? NOTE_REASON : NOTE_BLOCKED_BY] ?: "no reason given",
                         witness->name);
     }
     return (Obstacle){0};
@@ -312,7 +321,7 @@ static Obstacle check_pods(const Gate *gate, const Member *member, bool explain)
                 : (Obstacle){0};
 }
 
-Obstacle gate_check_drain(const Gate *gate, const Member *member, bool explain)
+Obstacle gate_check_disruption(const Gate *gate, const Member *member, bool explain)
 {
     const Policy *policy = member->policy;
     Obstacle obstacle = check_owners(member, explain);
@@ -326,6 +335,27 @@ Obstacle gate_check_drain(const Gate *gate, const Member *member, bool explain)
         return lasting_until(OBSTACLE("OutsideWindow", "no window of RolloutPolicy %s is open", policy->name),
                              *opening);
     return policy->wait_for_pods ? check_pods(gate, member, explain) : obstacle;
+}
+
+static Obstacle check_stage(const Member *member, bool explain)
+{
+    if (rollout_turn(member) == TURN_NOW)
+        return (Obstacle){0};
+    Json *rollout = member->governor ? member->governor->rollout : NULL;
+    const char *waiting = json_string_at(rollout, "waiting") ?: "";
+    STRV_FOREACH (code, STRV("HookFailed", "SurgeFailed", "SurgeBlocked"))
+        if (g_str_has_prefix(waiting, code))
+            return OBSTACLE(code, "RolloutPolicy %s%s", member->policy->name, waiting + strlen(code));
+    Obstacle obstacle = OBSTACLE("RolloutStage", "RolloutPolicy %s is in the stage %s%s%s", member->policy->name ?: "",
+                                 json_string_at(rollout, "stage") ?: "Complete", *waiting ? "; " : "", waiting);
+    obstacle.queued = true;
+    return obstacle;
+}
+
+Obstacle gate_check_drain(const Gate *gate, const Member *member, bool explain)
+{
+    Obstacle obstacle = gate_check_disruption(gate, member, explain);
+    return obstacle.code || !gate->now ? obstacle : check_stage(member, explain);
 }
 
 static Obstacle check_canary(const Gate *gate, const Member *member, bool explain)
@@ -346,6 +376,12 @@ static Obstacle check_canary(const Gate *gate, const Member *member, bool explai
         return obstacle;
     }
     return (Obstacle){0};
+}
+
+Obstacle gate_check_retirement(const Gate *gate, const Member *member, bool explain)
+{
+    Obstacle obstacle = gate_check_disruption(gate, member, explain);
+    return obstacle.code || member->borrowed ? obstacle : check_canary(gate, member, explain);
 }
 
 /* OUT is whether the group counts the member already: a node never counts against itself. CARDS is 0 if the budget
@@ -424,6 +460,11 @@ static Obstacle check_budgets(const Gate *gate, const Member *member, bool expla
         obstacle = check_room(gate, member, policy, out, 0,
                               budget_of(member->policy->max_unavailable, policy->size, false, SIZE_MAX),
                               "RolloutPolicy ", member->policy->name, explain);
+    Json *allowance =
+        member->governor && !member->borrowed ? json_at(member->governor->rollout, "surge", "mayBeOut") : NULL;
+    if (!obstacle.code && allowance)
+        obstacle = check_room(gate, member, policy, out, 0, (size_t)json_as_int(allowance, 1),
+                              "the surge of RolloutPolicy ", member->policy->name, explain);
     if (!obstacle.code && member->control_plane)
         obstacle = check_room(gate, member, &gate->control_plane, out, 0, 1, "the control plane", "", explain);
     return obstacle.code ? obstacle : check_topology(gate, member, out, explain);
@@ -436,6 +477,8 @@ Obstacle gate_check_admission(const Gate *gate, const Member *member, bool expla
         obstacle.queued = true;
         return obstacle;
     }
+    if (gate->now && member_owes_release(member))
+        return OBSTACLE("HookRunning", "the hooks that end its last drain have to finish first");
     Obstacle obstacle = gate_check_drain(gate, member, explain);
     if (obstacle.code || member->unconfigured)
         return obstacle;

@@ -24,11 +24,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gate, gate_free)
 
 int64_t gate_now(const Gate *gate);
 
-/* What holds even a node that has a slot back from its drain: hold, pause, failures, windows, waitForPods. */
+/* What keeps a node from being disturbed now: hold, pause, failures, windows, waitForPods. */
+Obstacle gate_check_disruption(const Gate *gate, const Member *member, bool explain);
+/* Those and the canary, for a node that a surge takes away. It needs no room, since another has come for it. */
+Obstacle gate_check_retirement(const Gate *gate, const Member *member, bool explain);
+/* What holds even a node that has a slot back from its drain: those that keep it undisturbed, and its rollout's stage.
+ */
 Obstacle gate_check_drain(const Gate *gate, const Member *member, bool explain);
 
 /* Those, and the budgets, topology, canary and backoff. */
 Obstacle gate_check_admission(const Gate *gate, const Member *member, bool explain);
+
+/* How many of a policy's nodes are out. */
+size_t gate_count_out(const Gate *gate, const Policy *policy);
 
 void gate_note_admission(Gate *gate, const Member *member);
 

@@ -8,6 +8,8 @@
 #include "coordinator/admit.h"
 #include "coordinator/custom_action.h"
 #include "coordinator/drain.h"
+#include "coordinator/in_use.h"
+#include "coordinator/node_hooks.h"
 #include "coordinator/requestors.h"
 
 struct Maintenances {
@@ -39,6 +41,7 @@ typedef struct {
     const Member *member;
     Json *patch;
     int64_t now;
+    int64_t *wake_at;
 } Turn;
 
 static void action_drop(CustomAction *action)
@@ -183,7 +186,8 @@ static char *evict_pods(const Turn *turn, const Effect *effect)
     if (work->drain && (!evicts || !drain_follows(work->drain, turn->member->policy)))
         g_clear_pointer(&work->drain, drain_free);
     if (evicts && !work->drain) {
-        announce(turn, false, "Drain", "Draining for an update");
+        announce(turn, false, "Drain",
+                 turn->member->retiring ? "Draining, to give its machine back" : "Draining for an update");
         work->drain = drain_new(turn->all->kube, turn->all->lease, turn->member->name, turn->member->policy,
                                 turn->all->wake, turn->all->userdata);
     }
@@ -215,12 +219,29 @@ static void note_blocker(const Turn *turn, const char *blocker)
     node_patch_note(turn->member->node, turn->patch, NOTE_BLOCKED_BY, *blocker ? printable : NULL);
 }
 
-/* Returns the deadline that it runs against, or 0. */
-static int64_t serve_drain(const Turn *turn)
+static HookCall hook_call(const Turn *turn)
+{
+    return (HookCall){.fleet = turn->fleet, .writer = turn->all->writer, .now = turn->now, .wake_at = turn->wake_at};
+}
+
+/* Returns whether the node waits for them. They have deadlines of their own. */
+static bool await_hooks(const Turn *turn, const Effect *effect)
+{
+    g_autofree char *waiting =
+        effect->drain ? node_hooks_before_drain(hook_call(turn), turn->member, turn->patch) : NULL;
+    if (waiting)
+        note_blocker(turn, waiting);
+    return waiting != NULL;
+}
+
+static void serve_drain(const Turn *turn)
 {
     const Member *member = turn->member;
     g_auto(Effect) effect = effect_wanted(member);
-    g_autofree char *blocker = prepare_bmc_jobs(turn, &effect) ?: apply_effect(turn, &effect) ?: evict_pods(turn, &effect) ?: run_custom_actions(turn, &effect);
+    g_autofree char *blocker = prepare_bmc_jobs(turn, &effect);
+    if (!blocker && await_hooks(turn, &effect))
+        return;
+    blocker = blocker ?: apply_effect(turn, &effect) ?: evict_pods(turn, &effect) ?: run_custom_actions(turn, &effect);
 
     /* A hold is someone's decision, and an install has its own deadline. */
     int64_t deadline = blocker && member->policy->drain_timeout && !member->started
@@ -228,7 +249,7 @@ static int64_t serve_drain(const Turn *turn)
                            : 0;
     if (deadline && *blocker && turn->now >= deadline) {
         admit_give_up(member, blocker, turn->now, turn->patch);
-        return 0;
+        return;
     }
     blocker = blocker ?: requestors_before_update(turn->fleet, turn->all->writer, member, &effect);
     g_autofree char *installing = run_bmc_jobs(turn, !blocker);
@@ -236,20 +257,38 @@ static int64_t serve_drain(const Turn *turn)
         note_blocker(turn, installing ?: blocker);
     else
         effect_answer(member, turn->patch);
-    return deadline > turn->now ? deadline : 0;
+    keep_earliest(turn->wake_at, deadline > turn->now ? deadline : 0);
+}
+
+/* Another machine has taken its load, so a drain that is blocked just waits. */
+static void serve_retirement(const Turn *turn)
+{
+    g_auto(Effect) effect = {true, g_ptr_array_new(), NULL};
+    const Node *node = turn->member->node;
+    node_patch_note(node, turn->patch, NOTE_RETIRING, node->notes[NOTE_RETIRING] ?: RETIRING_BEGUN);
+    if (await_hooks(turn, &effect))
+        return;
+    g_autofree char *blocker = apply_effect(turn, &effect) ?: evict_pods(turn, &effect);
+    node_patch_note(node, turn->patch, NOTE_RETIRING, blocker ? RETIRING_BEGUN : RETIRING_DRAINED);
+    note_blocker(turn, blocker ?: "");
 }
 
 static void serve_release(const Turn *turn)
 {
+    const Member *member = turn->member;
+    bool superseded = false;
+    g_clear_pointer(&turn->work->drain, drain_free);
     /* An install that has begun is never cut. */
-    g_autofree char *blocker =
-        run_bmc_jobs(turn, false) ?: requestors_after_update(turn->fleet, turn->all->writer, turn->member);
-    if (blocker) {
-        note_blocker(turn, blocker);
+    g_autofree char *blocker = run_bmc_jobs(turn, false) ?: requestors_after_update(turn->fleet, turn->all->writer, member)
+         ?: node_hooks_before_release(hook_call(turn), member, turn->patch, &superseded);
+    note_blocker(turn, blocker ?: "");
+    if (blocker)
         return;
-    }
-    effect_undo(turn->member, turn->patch);
-    effect_answer(turn->member, turn->patch);
+    if (!superseded)
+        effect_undo(member, turn->patch);
+    node_patch_note(member->node, turn->patch, NOTE_RETIRING, NULL);
+    if (!node_wants_drain(member->node))
+        effect_answer(member, turn->patch);
 }
 
 static Maintenance *work_for(Maintenances *all, const Member *member)
@@ -289,7 +328,7 @@ static gboolean is_over(void *name, void *value, void *userdata)
     return over;
 }
 
-static void prune_images(const Maintenances *all)
+static void prune_images(const Maintenances *all, const Fleet *fleet)
 {
     g_autoptr(GPtrArray) needed = g_ptr_array_new();
     bool all_known = true;
@@ -300,8 +339,12 @@ static void prune_images(const Maintenances *all)
         }
     }
     /* Between two nodes nothing is needed, and the image is about to be again. */
-    if (needed->len && all_known)
-        cache_prune(all->bmc->cache, needed);
+    if (!needed->len || !all_known)
+        return;
+    g_autoptr(Json) in_use = in_use_list(fleet, NULL);
+    JSON_FOREACH (image, in_use)
+        g_ptr_array_add(needed, (char *)(json_string_at(image, "sha256") ?: ""));
+    cache_prune(all->bmc->cache, needed);
 }
 
 int64_t maintenances_serve(Maintenances *all, const Fleet *fleet, const GPtrArray *serving, int64_t now)
@@ -309,19 +352,19 @@ int64_t maintenances_serve(Maintenances *all, const Fleet *fleet, const GPtrArra
     int64_t wake_at = 0;
     ARRAY_FOREACH (const Member, member, serving) {
         g_autoptr(Json) patch = resource_new_patch(member->node->version);
-        Turn turn = {all, work_for(all, member), fleet, member, patch, now};
+        Turn turn = {all, work_for(all, member), fleet, member, patch, now, &wake_at};
         turn.work->served = true;
-        int64_t deadline = 0;
-        if (!node_wants_drain(member->node))
+        if (member_is_retired_next(member))
+            serve_retirement(&turn);
+        else if (!node_wants_drain(member->node) || member_owes_release(member))
             serve_release(&turn);
         else if (str_equal(turn.work->request, member->node->notes[NOTE_DESIRED_DRAIN]))
-            deadline = serve_drain(&turn);
-        wake_at = deadline && (!wake_at || deadline < wake_at) ? deadline : wake_at;
+            serve_drain(&turn);
         if (!node_patch_is_empty(patch))
             writer_patch(all->writer, KIND_NODE, NULL, member->name, g_steal_pointer(&patch));
     }
     g_hash_table_foreach_remove(all->by_node, is_over, &(Turn){.all = all, .fleet = fleet});
     if (all->bmc)
-        prune_images(all);
+        prune_images(all, fleet);
     return wake_at;
 }

@@ -26,6 +26,7 @@ void member_free(Member *member)
 {
     node_free(member->node);
     g_array_unref(member->cards);
+    labels_free(member->annotations);
     intern_into(&member->wanted_config, NULL);
     intern_into(&member->wanted_dpus, NULL);
     g_free(member);
@@ -140,6 +141,8 @@ void member_set(Member *member, Node *node)
 
     g_autoptr(Json) taints = json_parse(node->taints, NULL);
     member->slot = read_slot(node);
+    member->hook_failed =
+        node->notes[NOTE_HOOKS] && g_str_has_prefix(node->notes[NOTE_BLOCKED_BY] ?: "", "HookFailed:");
     member->unconfigured = json_find(taints, "key", TAINT_UNCONFIGURED) != NULL;
     member->control_plane = labels_get(node->labels, "node-role.kubernetes.io/control-plane") ||
                             labels_get(node->labels, "node-role.kubernetes.io/master");
@@ -170,6 +173,27 @@ bool card_changes(const Card *card)
 bool member_is_updated(const Member *member)
 {
     return member->done && !member_needs_retarget(member);
+}
+
+bool member_failed_target(const Member *member)
+{
+    return (member->failed || member->hook_failed) && !member_needs_retarget(member);
+}
+
+bool member_is_retired_next(const Member *member)
+{
+    return member->retiring && !member->slot.held;
+}
+
+bool member_owes_release(const Member *member)
+{
+    const Node *node = member->node;
+    if (member_is_retired_next(member) || node->notes[NOTE_RETIRING])
+        return !member->retiring;
+    /* A drain that was given up has lost its effect already, and its request stays. */
+    if (node_wants_drain(node))
+        return node->notes[NOTE_HOOKS] && !node->notes[NOTE_EFFECT] && !member->slot.held && !member->started;
+    return (node->notes[NOTE_HOOKS] || node->notes[NOTE_EFFECT]) && (member->done || member->failed);
 }
 
 char *card_device_name(const char *serial)

@@ -6,6 +6,10 @@
 
 typedef struct Fleet Fleet;
 
+/* The `retiring` annotation. */
+#define RETIRING_BEGUN "Draining"
+#define RETIRING_DRAINED "Drained"
+
 /* All strings in this file's structs are interned, so equal ones are the same pointer. */
 typedef struct {
     char *serial;
@@ -37,12 +41,16 @@ typedef struct {
 typedef struct {
     char *name; /* as the Node's; first, so that members sort by it */
     Node *node;
+    const Fleet *fleet;
+    Labels *annotations;    /* those of the fleet's annotation_keys */
+    size_t annotation_keys; /* how many of those there were at the time */
     GArray *cards;
     Slot slot;
     bool reports;    /* the agent writes Refit's annotations, not only upstream's */
     bool up_to_date; /* its progress is about the target that the annotations name */
     bool failed;     /* that target */
     bool done;
+    bool hook_failed;
     bool started; /* past the point at which the agent can still withdraw */
     bool observing;
     bool control_plane;
@@ -53,6 +61,10 @@ typedef struct {
     Owner *pool;
     const Owner *rival_pool; /* a second custom pool, which leaves the node in none */
     const Policy *policy;
+    const Owner *governor; /* the policy's object, or NULL */
+    bool borrowed;         /* a surge has brought it */
+    bool retiring;         /* a surge is to take it away */
+    bool metadata_synced;
     char *wanted_config;
     char *wanted_dpus;
     bool waits_for_render;
@@ -79,6 +91,12 @@ bool member_changes_config(const Member *member);
 bool card_changes(const Card *card);
 /* Whether it runs all that it should. */
 bool member_is_updated(const Member *member);
+/* Whether its present target has failed on it, on the host or in a hook. */
+bool member_failed_target(const Member *member);
+/* Whether hooks or a node effect are left over that no request of its agent will end. */
+bool member_owes_release(const Member *member);
+/* Whether a surge is to take it away, and no update of its own has to end first. */
+bool member_is_retired_next(const Member *member);
 
 /* Replaces an interned string. */
 void intern_into(char **slot, const char *text);

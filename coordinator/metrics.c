@@ -76,6 +76,6 @@ char *coordinator_metrics(const Fleet *fleet, int64_t now)
     metrics_declare(text, "refit_condition", "gauge", "The conditions of pools, DPUSets and policies.");
     add_conditions(text, fleet, KIND_POOL, STRV("Updated", "Degraded", "RenderDegraded", "Stalled"));
     add_conditions(text, fleet, KIND_SET, STRV("Ready", "Degraded", "RenderDegraded", "Stalled"));
-    add_conditions(text, fleet, KIND_POLICY, STRV("Valid"));
+    add_conditions(text, fleet, KIND_POLICY, STRV("Valid", "Degraded"));
     return g_string_free(text, false);
 }

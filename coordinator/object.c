@@ -35,7 +35,8 @@ void object_set(Object *object, const char *key, Json *json, bool with_body)
         .uid = json_strdup_at(metadata, "uid"),
         .version = json_strdup_at(metadata, "resourceVersion"),
         .labels = labels_new(json_at(metadata, "labels")),
-        .created = text_parse_time(json_string_at(metadata, "creationTimestamp")),
+        .created = text_parse_time(resource_annotation(json, ANNOTATION_CREATED)
+                                       ?: json_string_at(metadata, "creationTimestamp")),
         .deleting = json_at(metadata, "deletionTimestamp") != NULL,
         .text = g_strdup(json_format(kept)),
     };
@@ -58,4 +59,10 @@ bool object_is_rendered(const char *name, Json *json)
     return g_str_has_prefix(name ?: "", "rendered-") &&
            (resource_annotation(json, ANNOTATION_RENDERED_FOR) ||
             resource_annotation(json, "machineconfiguration.openshift.io/generated-by-controller-version"));
+}
+
+bool object_has_finalizer(const Object *object, const char *finalizer)
+{
+    g_autoptr(Json) json = object_json(object);
+    return json_has_string(json_at(json, "metadata", "finalizers"), finalizer);
 }

@@ -24,7 +24,12 @@ void object_done(Object *object);
 
 /* The object again, as far as it was kept. */
 Json *object_json(const Object *object);
+bool object_has_finalizer(const Object *object, const char *finalizer);
 
 /* Whether a MachineConfig is the result of a render, ours or upstream's. */
 bool object_is_rendered(const char *name, Json *json);
 #define ANNOTATION_RENDERED_FOR "refit.dev/renderedFor"
+/* On a rendered target: {"kind", "image", "sha256", "version"} of the OS image or the BFB in it. */
+#define ANNOTATION_IMAGE "refit.dev/image"
+/* On a restored DPUSet, since the older of two gets a card that both select. */
+#define ANNOTATION_CREATED "refit.dev/created"

@@ -37,6 +37,7 @@ void owner_read_pool(Owner *pool)
     g_autoptr(GError) error = NULL;
     json_take(&pool->rollback, json_parse(resource_annotation(pool->json, ANNOTATION_ROLLBACK), NULL));
     pool->paused = json_bool_at(spec, "paused");
+    pool->gone = pool->object.deleting && !object_has_finalizer(&pool->object, FINALIZER_HOOKS);
     pool->target = json_string_at(spec, "configuration", "name");
     pool->target = str_empty(pool->target) ? NULL : pool->target;
     if (selector_check(json_at(spec, "nodeSelector"), "nodeSelector", &error))
@@ -146,6 +147,7 @@ void owner_read_policy(Owner *policy)
     reread(policy);
     policy_free(policy->policy);
     policy->policy = policy_new(policy->json);
+    policy->rollout = json_at(policy->json, "status", "rollout");
     policy->problem = g_strdup(policy->policy->problem);
 }
 

@@ -15,6 +15,7 @@
 #define ANNOTATION_PINNED "refit.dev/pinned"            /* the facts of either, once it has been read */
 #define ANNOTATION_INSTALLED "refit.dev/installed"      /* the target that a DPU object has seen its card reach */
 #define ADOPT_SUFFIX "-adopt"
+#define FINALIZER_HOOKS "refit.dev/hooks" /* on a pool, until the hooks before its deletion have run */
 
 typedef struct {
     Object object;
@@ -28,6 +29,8 @@ typedef struct {
     const char *target; /* in force, or NULL */
     Json *rollback;     /* of a pool; owned */
     Policy *policy;     /* of a policy */
+    Json *rollout;      /* its status.rollout; see rollout.h */
+    bool gone;          /* a pool that is being deleted, and whose hooks have let it go */
 
     /* Of a DPUSet: */
     Selector *device_selector; /* owned */

@@ -3,7 +3,9 @@
 #include "common/config/payload.h"
 #include "common/config/render.h"
 #include "common/digest.h"
+#include "common/download.h"
 #include "common/text.h"
+#include "hw/bluefield/bfb.h"
 #include "hw/bluefield/flavor.h"
 #include "hw/bluefield/target.h"
 
@@ -71,6 +73,9 @@ static bool render_pool(const Fleet *fleet, Owner *pool, GError **error)
     g_autofree char *name = render_name(pool->object.name, config);
     g_autoptr(Json) rendered = resource_new_object(&RESOURCE_MACHINE_CONFIG, NULL, name);
     resource_annotate(rendered, ANNOTATION_RENDERED_FOR, pool->object.name);
+    g_autoptr(Json) image = json_of("kind", json_text("OSImage"), "image", json_text(config->os_image));
+    if (config->os_image)
+        resource_annotate(rendered, ANNOTATION_IMAGE, json_format(image));
     json_set(rendered, "spec", json_ref(config->spec));
     const char *text = json_format(rendered);
     if (strlen(text) > RENDERED_LIMIT)
@@ -138,6 +143,10 @@ static void add_secret(const Fleet *fleet, Owner *set, const char *name, const D
     g_autoptr(Json) content = dpu_target_to_json(target);
     g_autoptr(Json) secret = resource_new_object(&RESOURCE_SECRET, fleet->target_namespace, name);
     resource_annotate(secret, ANNOTATION_RENDERED_FOR, set->object.key);
+    g_autoptr(Json) image =
+        json_of("kind", json_text("BFB"), "image", json_text_take(download_public_url(target->url)), "sha256",
+                json_ref(json_at(target->image, "sha256")), "version", json_text(bfb_version(target->image, 0, "BSP")));
+    resource_annotate(secret, ANNOTATION_IMAGE, json_format(image));
     json_set(secret, "immutable", json_flag(true));
     json_set(secret, "stringData", json_of(DPU_TARGET_KEY, json_text(json_format(content))));
     json_set(set->content, name, json_text(json_format(secret)));

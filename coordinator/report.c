@@ -36,10 +36,16 @@ static Verdict verdict_from_note(Standing standing, const char *note, int64_t si
 
 static bool is_only_taking_time(const char *note)
 {
-    STRV_FOREACH (code, STRV("PodsStopping:", "CustomActionRunning:", "BmcPreparing:", "BmcInstalling:"))
+    STRV_FOREACH (code,
+                  STRV("PodsStopping:", "HookRunning:", "CustomActionRunning:", "BmcPreparing:", "BmcInstalling:"))
         if (g_str_has_prefix(note, code))
             return true;
     return false;
+}
+
+static Verdict verdict_from_blocker(const char *note, int64_t since)
+{
+    return verdict_from_note(is_only_taking_time(note) ? STANDING_UPDATING : STANDING_BLOCKED, note, since);
 }
 
 static Verdict report_busy(const Member *member, int64_t now)
@@ -53,8 +59,7 @@ static Verdict report_busy(const Member *member, int64_t now)
         return verdict_of(STANDING_BLOCKED, "Held",
                           "the node has the annotation " REFIT_PREFIX "hold; remove it to go on", since);
     if (note)
-        return verdict_from_note(is_only_taking_time(note) ? STANDING_UPDATING : STANDING_BLOCKED, note,
-                                 effect_since(member) ?: since);
+        return verdict_from_blocker(note, effect_since(member) ?: since);
     if (member->done && !node->ready)
         return verdict_of(STANDING_BLOCKED, "NotReady",
                           "the host is updated, and keeps its slot until its Node is Ready", since);
@@ -71,9 +76,27 @@ static Verdict report_busy(const Member *member, int64_t now)
                       since);
 }
 
+static Verdict report_retiring(const Gate *gate, const Member *member, bool explain)
+{
+    char *const *notes = member->node->notes;
+    Obstacle obstacle = notes[NOTE_RETIRING] && !node_is_held(member->node)
+                            ? (Obstacle){0}
+                            : gate_check_retirement(gate, member, explain);
+    if (obstacle.code)
+        return (Verdict){obstacle.queued ? STANDING_QUEUED : STANDING_BLOCKED, g_strdup(obstacle.code),
+                         obstacle.message};
+    return notes[NOTE_BLOCKED_BY] && notes[NOTE_RETIRING]
+               ? verdict_from_blocker(notes[NOTE_BLOCKED_BY], effect_since(member))
+               : verdict_of(STANDING_UPDATING, "Retiring", "a surge takes its machine away", effect_since(member));
+}
+
 Verdict report_member(const Gate *gate, const Member *member, bool explain)
 {
     const Node *node = member->node;
+    if (member_is_retired_next(member))
+        return report_retiring(gate, member, explain);
+    if (node->notes[NOTE_BLOCKED_BY] && member_owes_release(member) && (member->hook_failed || !member->failed))
+        return verdict_from_blocker(node->notes[NOTE_BLOCKED_BY], 0);
     if (member->observing)
         return verdict_of(STANDING_UNMANAGED, PROGRESS_OBSERVING, "its agent runs with --observe-only", 0);
     if (!member_is_adopted(member))
@@ -119,6 +142,18 @@ Verdict report_member(const Gate *gate, const Member *member, bool explain)
     return verdict_of(pool || member->wanted_dpus ? STANDING_UPDATED : STANDING_UNMANAGED,
                       pool || member->wanted_dpus ? NULL : "NoPool",
                       pool || member->wanted_dpus ? NULL : "no pool or DPUSet selects it", member->slot.time);
+}
+
+bool report_is_unfinished(const Member *member)
+{
+    if (!member_is_adopted(member) || member->node->deleting)
+        return false;
+    const Owner *pool = member->pool;
+    bool paused =
+        pool && pool->paused && pool->target && !str_equal(pool->target, member->node->notes[NOTE_CURRENT_CONFIG]);
+    CARD_FOREACH (card, member)
+        paused |= card->set && card->set->paused && card->set->rolling && !report_card_is_current(card);
+    return paused || member->slot.held || member->waits_for_render || !member_is_updated(member);
 }
 
 static void keep_first(const Member **first, const Member *member)

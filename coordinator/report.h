@@ -26,6 +26,9 @@ Verdict report_member(const Gate *gate, const Member *member, bool explain);
 void verdict_done(Verdict *verdict);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Verdict, verdict_done)
 
+/* Whether a rollout has work left on it, if only work that is paused. */
+bool report_is_unfinished(const Member *member);
+
 /* A pool's nodes, or a DPUSet's cards. */
 typedef struct {
     size_t total;

@@ -1,10 +1,13 @@
 /* Keeps the objects that users read in step with the fleet. */
 #pragma once
 
+#include "coordinator/lifecycle.h"
 #include "coordinator/writer.h"
 
-/* The status of pools, DPUSets and policies, and the DPUSets' finalizers. */
-void status_write_owners(const Fleet *fleet, Writer *writer, int64_t now);
+/* The status and the finalizers of pools and DPUSets. */
+void status_write_owners(const Fleet *fleet, Writer *writer, const Gate *gate);
+/* Those of policies. Returns when to call again, or 0. */
+int64_t status_write_policies(const Fleet *fleet, Writer *writer, const Gate *gate, Lifecycles *lifecycles);
 
 /* A DPU and a DPUDevice for each card, and the labels of the cards' own Nodes. */
 void status_write_cards(Fleet *fleet, Writer *writer);

@@ -1,6 +1,7 @@
 /* DPU and DPUDevice objects. Each sync function returns whether its object is already as it should be. */
 #include "common/text.h"
 #include "coordinator/report.h"
+#include "coordinator/seal.h"
 #include "coordinator/status.h"
 
 #define LABEL_SET_NAME DPF_PREFIX "dpuset-name"
@@ -94,13 +95,11 @@ static bool sync_device(const Fleet *fleet, Writer *writer, const Member *member
 
 static void delete_dpu(Writer *writer, const Object *dpu)
 {
-    g_autoptr(Json) json = object_json(dpu);
-    if (!dpu->deleting) {
+    /* The finalizer is DPF's, which is no longer there to remove it. */
+    if (dpu->deleting)
+        writer_keep_finalizer(writer, KIND_DPU, dpu, DPU_FINALIZER, false);
+    else
         writer_delete(writer, KIND_DPU, dpu);
-    } else if (json_has_string(json_at(json, "metadata", "finalizers"), DPU_FINALIZER)) {
-        /* DPF left it, and is no longer there to remove it. */
-        writer_set_finalizer(writer, KIND_DPU, dpu, DPU_FINALIZER, false);
-    }
 }
 
 static Json *dpu_labels(const Member *member, const Card *card)
@@ -175,17 +174,17 @@ static bool sync_own_node(const Fleet *fleet, Writer *writer, const char *name, 
     const Member *own = fleet_member(fleet, name);
     if (!own || own->cards->len)
         return true;
-    g_autoptr(Json) earlier = node_json(own->node, NOTE_DPU_LABELS);
-    g_autoptr(Json) keys = json_list();
+    g_autoptr(Json) earlier = seal_read(own, NOTE_DPU_LABELS);
+    g_autoptr(Json) record = json_map();
     g_autoptr(Json) patch = resource_new_patch(own->node->version);
     patch_labels(own->node->labels, wanted, patch);
-    JSON_FOREACH (key, earlier)
+    JSON_FOREACH (key, json_at(earlier, "keys"))
         if (json_as_string(key) && !json_at(wanted, json_as_string(key)))
             json_object_object_add(json_ensure(json_at(patch, "metadata"), "labels", json_map), json_as_string(key),
                                    NULL);
     JSON_FOREACH_MEMBER (key, value, wanted)
-        json_append(keys, json_text(key));
-    node_patch_json(own->node, patch, NOTE_DPU_LABELS, keys);
+        json_append(json_ensure(record, "keys", json_list), json_text(key));
+    seal_write(own, NOTE_DPU_LABELS, record, patch);
     return submit(writer, KIND_NODE, NULL, name, patch);
 }
 

@@ -1,4 +1,5 @@
-#include "coordinator/admit.h"
+#include "coordinator/in_use.h"
+#include "coordinator/pool_hooks.h"
 #include "coordinator/report.h"
 #include "coordinator/status.h"
 
@@ -27,8 +28,8 @@ static char *render_problem_of(const Fleet *fleet, const Writer *writer, const O
                                  : g_strdup(owner->render_problem);
 }
 
-static void add_shared_conditions(Json *conditions, const Gate *gate, const Owner *owner, const Summary *summary,
-                                  const char *problem)
+static void add_shared_conditions(Json *conditions, const Fleet *fleet, const Gate *gate, const Owner *owner,
+                                  const Summary *summary, const char *problem)
 {
     Json *present = json_at(owner->json, "status");
     g_autofree char *code = problem ? g_strndup(problem, strcspn(problem, ":")) : NULL;
@@ -40,6 +41,9 @@ static void add_shared_conditions(Json *conditions, const Gate *gate, const Owne
     add_verdict(conditions, present, "Stalled", gate, summary->updating ? NULL : summary->blocked);
     condition_add(conditions, present, "FieldsIgnored", owner->remarks, owner->remarks ? "NotHonoured" : NULL,
                   owner->remarks);
+    g_autofree char *images = in_use_describe(fleet, owner);
+    if (images)
+        condition_add(conditions, present, "ImagesInUse", true, NULL, images);
 }
 
 static Json *pool_status(const Fleet *fleet, const Writer *writer, const Gate *gate, const Owner *pool)
@@ -56,7 +60,7 @@ static Json *pool_status(const Fleet *fleet, const Writer *writer, const Gate *g
     condition_add(conditions, present, "Updated", updated, updated ? NULL : "Pending", message);
     condition_add(conditions, present, "Updating", pool->target && !updated && !pool->paused,
                   pool->paused ? "Paused" : NULL, message);
-    add_shared_conditions(conditions, gate, pool, &summary, problem);
+    add_shared_conditions(conditions, fleet, gate, pool, &summary, problem);
     return json_of("observedGeneration", json_ref(json_at(pool->json, "metadata", "generation")), "configuration",
                    json_ref(updated ? json_at(pool->json, "spec", "configuration") : json_at(present, "configuration")),
                    "machineCount", json_number(summary.total), "updatedMachineCount", json_number(summary.updated),
@@ -106,7 +110,7 @@ static Json *set_status(const Fleet *fleet, const Writer *writer, const Gate *ga
     g_autofree char *problem = render_problem_of(fleet, writer, set, KIND_TARGET);
     Json *conditions = json_list();
     add_ready(conditions, set, &summary, problem);
-    add_shared_conditions(conditions, gate, set, &summary, problem);
+    add_shared_conditions(conditions, fleet, gate, set, &summary, problem);
     return json_of("observedGeneration", json_ref(json_at(set->json, "metadata", "generation")), "dpuStatistics",
                    statistics, "conditions", conditions);
 }
@@ -119,42 +123,16 @@ static bool has_dpus(const Fleet *fleet, const Owner *set)
     return false;
 }
 
-/* Returns whether the set has it, or has lost it, as it should. */
-static bool sync_finalizer(const Fleet *fleet, Writer *writer, const Owner *set)
+void status_write_owners(const Fleet *fleet, Writer *writer, const Gate *gate)
 {
-    bool has = json_has_string(json_at(set->json, "metadata", "finalizers"), SET_FINALIZER);
-    if (set->object.deleting ? !has || has_dpus(fleet, set) : has)
-        return true;
-
-    writer_set_finalizer(writer, KIND_SET, &set->object, SET_FINALIZER, !has);
-    return false;
-}
-
-static Json *policy_status(const Fleet *fleet, const Owner *owner)
-{
-    size_t governed = 0;
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE)
-        governed += member->policy == owner->policy;
-    Json *conditions = json_list();
-    g_autofree char *message = owner->problem ? g_strconcat(owner->problem, "; its nodes are held", NULL) : NULL;
-    condition_add(conditions, json_at(owner->json, "status"), "Valid", !owner->problem,
-                  owner->problem ? "InvalidPolicy" : NULL, message);
-    return json_of("observedGeneration", json_ref(json_at(owner->json, "metadata", "generation")), "nodes",
-                   json_number(governed), "conditions", conditions);
-}
-
-void status_write_owners(const Fleet *fleet, Writer *writer, int64_t now)
-{
-    g_autoptr(Json) slots = admit_read_ledger(fleet);
-    g_autoptr(Gate) gate = gate_new(fleet, slots, now);
     FLEET_FOREACH (const Owner, pool, fleet, KIND_POOL)
-        writer_set_status(writer, KIND_POOL, &pool->object, json_at(pool->json, "status"),
-                          pool_status(fleet, writer, gate, pool));
+        if (writer_keep_finalizer(writer, KIND_POOL, &pool->object, FINALIZER_HOOKS, pool_hooks_are_due(fleet, pool)))
+            writer_set_status(writer, KIND_POOL, &pool->object, json_at(pool->json, "status"),
+                              pool_status(fleet, writer, gate, pool));
     FLEET_FOREACH (const Owner, set, fleet, KIND_SET)
-        if (sync_finalizer(fleet, writer, set) && !set->object.deleting)
+        if (writer_keep_finalizer(writer, KIND_SET, &set->object, SET_FINALIZER,
+                                  !set->object.deleting || has_dpus(fleet, set)) &&
+            !set->object.deleting)
             writer_set_status(writer, KIND_SET, &set->object, json_at(set->json, "status"),
                               set_status(fleet, writer, gate, set));
-    FLEET_FOREACH (const Owner, policy, fleet, KIND_POLICY)
-        writer_set_status(writer, KIND_POLICY, &policy->object, json_at(policy->json, "status"),
-                          policy_status(fleet, policy));
 }

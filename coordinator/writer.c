@@ -159,8 +159,10 @@ Json *writer_merge_patch(Json *present, Json *wanted)
     return patch;
 }
 
-void writer_set_finalizer(Writer *writer, Kind kind, const Object *object, const char *finalizer, bool wanted)
+bool writer_keep_finalizer(Writer *writer, Kind kind, const Object *object, const char *finalizer, bool wanted)
 {
+    if (object_has_finalizer(object, finalizer) == wanted || (wanted && object->deleting))
+        return true;
     g_autoptr(Json) json = object_json(object);
     Json *finalizers = wanted ? json_list_of(json_text(finalizer)) : json_list();
     JSON_FOREACH (name, json_at(json, "metadata", "finalizers"))
@@ -169,6 +171,7 @@ void writer_set_finalizer(Writer *writer, Kind kind, const Object *object, const
     Json *patch = resource_new_patch(object->version);
     json_set(json_at(patch, "metadata"), "finalizers", finalizers);
     writer_patch(writer, kind, object->namespace, object->name, patch);
+    return false;
 }
 
 bool writer_set_status(Writer *writer, Kind kind, const Object *object, Json *present, Json *status)
@@ -176,13 +179,14 @@ bool writer_set_status(Writer *writer, Kind kind, const Object *object, Json *pr
     g_autoptr(Json) owned = status;
     if (json_object_equal(present, owned))
         return true;
-    Json *wanted = writer_merge_patch(present, owned);
+    Json *patch = resource_new_patch(object->version);
+    json_set(patch, "status", writer_merge_patch(present, owned));
     submit(writer, kind,
            (KubeRequest){.method = "PATCH",
                          .namespace = object->namespace,
                          .name = object->name,
                          .subresource = "status",
-                         .body = json_of("status", wanted)},
+                         .body = patch},
            object->name);
     return false;
 }

@@ -19,12 +19,13 @@ void writer_create(Writer *writer, Kind kind, Json *body);
 void writer_replace(Writer *writer, Kind kind, Json *body);
 void writer_patch(Writer *writer, Kind kind, const char *namespace, const char *name, Json *body);
 void writer_delete(Writer *writer, Kind kind, const Object *object);
-void writer_set_finalizer(Writer *writer, Kind kind, const Object *object, const char *finalizer, bool wanted);
+/* Returns whether there was nothing to write. An object that is being deleted can gain no finalizer. */
+bool writer_keep_finalizer(Writer *writer, Kind kind, const Object *object, const char *finalizer, bool wanted);
 
 /* The merge patch that turns PRESENT into WANTED. */
 Json *writer_merge_patch(Json *present, Json *wanted);
 
-/* Makes the object's status STATUS, unless it is that already. Returns whether it was. */
+/* Makes the object's status STATUS, unless it is that already or the object has changed. Returns whether it was. */
 bool writer_set_status(Writer *writer, Kind kind, const Object *object, Json *present, Json *status);
 
 /* Why the last write of an object failed, or NULL. */

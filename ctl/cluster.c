@@ -113,7 +113,9 @@ static const struct {
                 {"pool/", KIND_POOL},
                 {"mcp/", KIND_POOL},
                 {"machineconfigpool/", KIND_POOL},
-                {"dpuset/", KIND_SET}};
+                {"dpuset/", KIND_SET},
+                {"policy/", KIND_POLICY},
+                {"rolloutpolicy/", KIND_POLICY}};
 
 static Kind kind_by_prefix(const char *name)
 {
@@ -141,11 +143,17 @@ bool cluster_find(const Cluster *cluster, const char *name, Subject *ret_subject
             if ((only == kind || only == KIND_COUNT) &&
                 (str_equal(owner->object.name, bare) || str_equal(owner->object.key, bare)) && ++matches)
                 *ret_subject = (Subject){kind, NULL, owner};
+    /* A policy is often named like its pool. */
+    Owner *policy = only == KIND_POLICY || (only == KIND_COUNT && !matches)
+                        ? fleet_get(cluster->fleet, KIND_POLICY, NULL, bare)
+                        : NULL;
+    if (policy && ++matches)
+        *ret_subject = (Subject){KIND_POLICY, NULL, policy};
     if (matches > 1)
         return fail(error, ERROR_INVALID_TARGET,
                     "several things are called %s; say node/%s, pool/%s or dpuset/NAMESPACE/%s", bare, bare, bare,
                     bare);
-    return matches || fail(error, ERROR_NOT_FOUND, "there is no node, pool or DPUSet %s", name);
+    return matches || fail(error, ERROR_NOT_FOUND, "there is no node, pool, DPUSet or policy %s", name);
 }
 
 GPtrArray *cluster_members_of(const Cluster *cluster, Subject subject)
@@ -154,13 +162,29 @@ GPtrArray *cluster_members_of(const Cluster *cluster, Subject subject)
     GPtrArray *members = g_ptr_array_new();
     ARRAY_FOREACH (Member, member, all) {
         bool belongs = subject.member ? member == subject.member
-                                      : member->pool == subject.owner || member->rival_pool == subject.owner;
+                                      : member->pool == subject.owner || member->rival_pool == subject.owner ||
+                                            member->governor == subject.owner;
         CARD_FOREACH (card, member)
             belongs |= subject.owner && card->set == subject.owner;
         if (belongs)
             g_ptr_array_add(members, member);
     }
     return members;
+}
+
+GPtrArray *cluster_policies_of(const Cluster *cluster, Subject subject, const GPtrArray *members)
+{
+    g_autoptr(GPtrArray) all = fleet_list(cluster->fleet, KIND_POLICY);
+    GPtrArray *policies = g_ptr_array_new();
+    ARRAY_FOREACH (Owner, policy, all) {
+        bool bears = policy == subject.owner || (subject.kind == KIND_POOL &&
+                                                 json_at(policy->json, "status", "pools", subject.owner->object.name));
+        ARRAY_FOREACH (const Member, member, members)
+            bears |= member->governor == policy;
+        if (bears)
+            g_ptr_array_add(policies, policy);
+    }
+    return policies;
 }
 
 bool cluster_patch(Cluster *cluster, Kind kind, const char *namespace, const char *name, Json *patch, GError **error)

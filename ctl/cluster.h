@@ -30,8 +30,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cluster, cluster_free)
 /* Brings the members up to date, and returns the gate as of NOW. */
 Gate *cluster_gate(Cluster *cluster, int64_t now, GError **error);
 
-/* A node, a pool or a DPUSet: by its name, or if that is ambiguous, as node/NAME, pool/NAME or dpuset/[NAMESPACE/]NAME.
- */
+/* By its name, or if that is ambiguous, as node/NAME, pool/NAME, policy/NAME or dpuset/[NAMESPACE/]NAME. */
 typedef struct {
     Kind kind;
     Member *member;
@@ -43,6 +42,9 @@ const char *cluster_bare_name(const char *name);
 
 /* The subject's nodes, by name. */
 GPtrArray *cluster_members_of(const Cluster *cluster, Subject subject);
+
+/* The policies whose rollouts or hooks bear on the subject, which has MEMBERS. */
+GPtrArray *cluster_policies_of(const Cluster *cluster, Subject subject, const GPtrArray *members);
 
 /* Ends the watches, so that the fleet stays as it is while the loop runs. */
 void cluster_freeze(Cluster *cluster);

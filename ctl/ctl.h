@@ -33,4 +33,6 @@ bool command_why(const Ctl *ctl, GError **error);
 bool command_pause(const Ctl *ctl, GError **error);
 bool command_resume(const Ctl *ctl, GError **error);
 bool command_retry(const Ctl *ctl, GError **error);
+bool command_export(const Ctl *ctl, GError **error);
+bool command_restore(const Ctl *ctl, GError **error);
 bool command_dpu_install(const Ctl *ctl, GError **error);

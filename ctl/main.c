@@ -30,11 +30,15 @@ static const struct {
      command_dpu_install},
     {"doctor", NULL, "", "Check what the agent needs on this host, and say how to mend it", 0, 0, "", command_doctor},
     {"status", NULL, "", "Show the fleet", 0, 0, "--watch", command_status},
-    {"why", NULL, "[NAME]", "Explain what a node, pool or DPUSet, or else this host, waits for", 0, 1, "", command_why},
+    {"why", NULL, "[NAME]", "Explain what a node, pool, DPUSet or policy, or else this host, waits for", 0, 1, "",
+     command_why},
     {"pause", NULL, "NAME", "Start no more nodes of a pool or DPUSet, or hold a node", 1, 1, "", command_pause},
     {"resume", NULL, "NAME", "Undo pause", 1, 1, "", command_resume},
-    {"retry", NULL, "NAME", "Try a node's failed target again, or every one of a pool or DPUSet", 1, 1, "",
+    {"retry", NULL, "NAME", "Try again what has failed on a node, or in a pool, DPUSet or policy", 1, 1, "",
      command_retry},
+    {"export", NULL, "FILE", "Save all of Refit's objects and rollout state, Secrets included", 1, 1, "",
+     command_export},
+    {"restore", NULL, "FILE", "Put an export into a new control plane, and disturb no host", 1, 1, "", command_restore},
 };
 
 static char *summarise(void)

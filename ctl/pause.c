@@ -8,6 +8,8 @@ static bool set_paused(const Ctl *ctl, bool paused, GError **error)
     if (!cluster || !cluster_find(cluster, ctl->arguments[0], &subject, error))
         return false;
 
+    if (subject.kind == KIND_POLICY)
+        return fail(error, ERROR_INVALID_TARGET, "a policy cannot be paused; name a pool, a DPUSet or a node");
     Json *patch = resource_new_patch(NULL);
     if (subject.kind == KIND_POOL)
         json_set(patch, "spec", json_of("paused", json_flag(paused)));

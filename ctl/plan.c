@@ -1,3 +1,4 @@
+#include "agent/update/hooks.h"
 #include "common/text.h"
 #include "ctl/local.h"
 #include "ctl/output.h"
@@ -122,6 +123,10 @@ void local_print_plan(const Plan *plan, bool with_content)
             print_line("        %s", line->str);
         }
     }
+    g_autoptr(Json) hooks = hooks_of(plan);
+    JSON_FOREACH_MEMBER (point, list, hooks)
+        JSON_FOREACH (hook, list)
+            print_line("%-7s %s: %s", "hook", point, hook_from_json(hook).name);
     g_autofree char *action = actions_describe(&plan->actions);
     if (plan->changes->len)
         print_line("%u change%s; action: %s", plan->changes->len, plan->changes->len == 1 ? "" : "s", action);

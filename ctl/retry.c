@@ -2,6 +2,17 @@
 #include "ctl/cluster.h"
 #include "ctl/output.h"
 
+static bool renew_token(Cluster *cluster, Kind kind, const char *name, GError **error)
+{
+    g_autofree char *token = text_random_token();
+    Json *patch = resource_new_patch(NULL);
+    resource_annotate(patch, note_key(NOTE_RETRY), token);
+    if (!cluster_patch(cluster, kind, NULL, name, patch, error))
+        return false;
+    print_line("%s%s tries again.", kind == KIND_POLICY ? "RolloutPolicy " : "", name);
+    return true;
+}
+
 bool command_retry(const Ctl *ctl, GError **error)
 {
     Subject subject = {0};
@@ -11,17 +22,17 @@ bool command_retry(const Ctl *ctl, GError **error)
         return false;
 
     g_autoptr(GPtrArray) members = cluster_members_of(cluster, subject);
-    g_autofree char *token = text_random_token();
+    g_autoptr(GPtrArray) policies = cluster_policies_of(cluster, subject, members);
     size_t retried = 0;
-    ARRAY_FOREACH (const Member, member, members) {
-        if (!subject.member && !node_is_failing(member->node) && !member->node->notes[NOTE_BLOCKED_BY])
-            continue;
-        Json *patch = resource_new_patch(NULL);
-        resource_annotate(patch, note_key(NOTE_RETRY), token);
-        if (!cluster_patch(cluster, KIND_NODE, NULL, member->name, patch, error))
+    ARRAY_FOREACH (const Member, member, members)
+        if ((subject.member || node_is_failing(member->node) || member->node->notes[NOTE_BLOCKED_BY]) && ++retried &&
+            !renew_token(cluster, KIND_NODE, member->name, error))
             return false;
-        print_line("%s tries again.", member->name);
-        retried++;
+    ARRAY_FOREACH (const Owner, policy, policies) {
+        Json *degraded = json_find(json_at(policy->json, "status", "conditions"), "type", "Degraded");
+        if (str_equal(json_string_at(degraded, "status"), "True") && ++retried &&
+            !renew_token(cluster, KIND_POLICY, policy->object.name, error))
+            return false;
     }
     if (!retried)
         print_line("No node of %s has failed.", ctl->arguments[0]);

@@ -48,11 +48,13 @@ static void add_owner(const Cluster *cluster, const Gate *gate, Subject subject,
     g_autofree char *count =
         g_strdup_printf("%s %zu/%zu %s", bar, summary.updated, summary.total, pool ? "nodes" : "cards");
     g_autofree char *left = estimate(cluster, subject);
-    table_row(table, name, state, count, left);
+    const char *images =
+        json_string_at(json_find(json_at(owner->json, "status", "conditions"), "type", "ImagesInUse"), "message");
+    table_row(table, name, state, count, left ?: images);
     json_append(list, json_of("name", json_text(owner->object.name), "namespace", json_text(owner->object.namespace),
                               "target", json_text(owner->target), "state", json_text(state), "total",
                               json_number(summary.total), "updated", json_number(summary.updated), "degraded",
-                              json_number(summary.degraded)));
+                              json_number(summary.degraded), "images", json_text(images)));
 }
 
 static char *describe_cards(const Member *member)

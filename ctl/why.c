@@ -16,6 +16,9 @@ static const char *remedy_for(const Verdict *verdict)
         {"DrainTimeout", "move or delete the pod, or give its PodDisruptionBudget room"},
         {"InvalidPolicy", "correct the RolloutPolicy; refitctl validate checks it"},
         {"PoolConflict", "change the node's labels, or one pool's nodeSelector"},
+        {"HookFailed", "read the hook's log; then mend the hook or revert the target, or run refitctl retry"},
+        {"SurgeFailed",
+         "see why Cluster API brought no machine; then run refitctl retry, or take surge out of the policy"},
     };
     for (size_t i = 0; verdict->standing != STANDING_QUEUED && i < G_N_ELEMENTS(remedies); i++)
         if (str_equal(remedies[i][0], verdict->code))
@@ -63,6 +66,26 @@ static void explain_owner(const Ctl *ctl, const Cluster *cluster, const Gate *ga
     }
 }
 
+static void explain_policy(const Ctl *ctl, const Owner *policy, bool asked, Json *json)
+{
+    Json *status = json_at(policy->json, "status");
+    json_set(json_ensure(json, "policies", json_map), policy->object.name, json_ref(status));
+    const char *stage = json_string_at(policy->rollout, "stage") ?: "Complete";
+    if (ctl->json)
+        return;
+    if (!str_equal(stage, "Complete"))
+        print_line("RolloutPolicy %s: in the stage %s since %s.", policy->object.name, stage,
+                   json_string_at(policy->rollout, "since") ?: "");
+    else if (asked)
+        print_line("RolloutPolicy %s governs %d nodes.", policy->object.name, (int)json_int_at(status, "nodes"));
+    if (json_string_at(policy->rollout, "waiting"))
+        print_line("  %s", json_string_at(policy->rollout, "waiting"));
+    JSON_FOREACH_MEMBER (name, pool, json_at(status, "pools"))
+        if (json_string_at(pool, "waiting"))
+            print_line("RolloutPolicy %s, for the deletion of pool %s: %s", policy->object.name, name,
+                       json_string_at(pool, "waiting"));
+}
+
 /* Nodes that wait for the same reason are told of once. */
 static void explain_members(const Ctl *ctl, const Gate *gate, const GPtrArray *members, bool all, Json *list)
 {
@@ -103,8 +126,11 @@ bool command_why(const Ctl *ctl, GError **error)
         return false;
     g_autoptr(GPtrArray) members = cluster_members_of(cluster, subject);
     g_autoptr(Json) json = json_of("nodes", json_list());
-    if (subject.owner)
+    g_autoptr(GPtrArray) policies = cluster_policies_of(cluster, subject, members);
+    if (subject.owner && subject.kind != KIND_POLICY)
         explain_owner(ctl, cluster, gate, subject, json);
+    ARRAY_FOREACH (const Owner, policy, policies)
+        explain_policy(ctl, policy, policy == subject.owner, json);
     explain_members(ctl, gate, members, !subject.owner, json_at(json, "nodes"));
     return !ctl->json || print_json(json_ref(json));
 }

@@ -45,6 +45,7 @@ typedef struct {
     int64_t reboot_requested;
     char *waiting; /* why it cannot go on by itself */
     Json *cards;   /* each card's progress, by serial */
+    Json *hooks;   /* those that have ended, as POINT/NAME */
     Json *error;   /* why it is being undone */
     bool broken;   /* the rollback did not bring the host back to health */
 } Transaction;

@@ -2,6 +2,7 @@
 #include "agent/update/update.h"
 
 #include "agent/update/health.h"
+#include "agent/update/hooks.h"
 #include "agent/update/stage.h"
 #include "agent/update/takeover.h"
 #include "common/log.h"
@@ -90,9 +91,10 @@ static bool stage_steps(Plan *plan, const char *id, Barrier *barrier, GError **e
 static bool write_record(Update *update, const Plan *plan, const char *id, Barrier *barrier, GError **error)
 {
     g_autofree char *directory = store_generation_path(id);
-    json_take(&update->record, json_of("state", json_ref(plan->state), "work", json_ref(plan->work), "actions",
-                                       json_ref(plan->actions.list), "reboot", json_flag(plan->actions.reboot),
-                                       "health", health_baseline(plan), "host", json_ref(plan->host->settings)));
+    json_take(&update->record,
+              json_of("state", json_ref(plan->state), "work", json_ref(plan->work), "actions",
+                      json_ref(plan->actions.list), "reboot", json_flag(plan->actions.reboot), "health",
+                      health_baseline(plan), "hooks", hooks_of(plan), "host", json_ref(plan->host->settings)));
     return store_write(plan->host->root, directory, GENERATION_RECORD, update->record, barrier, error);
 }
 
@@ -109,7 +111,8 @@ static bool begin(Update *update, Plan *plan, Generation *generation, Grant gran
 {
     const Root *root = update->host->root;
     g_autoptr(Barrier) barrier = barrier_new(root);
-    if (!check_reboot_limit(plan, generation, error) || !stage_steps(plan, generation->id, barrier, error))
+    if (!check_reboot_limit(plan, generation, error) || !hooks_check_programs(plan, error) ||
+        !stage_steps(plan, generation->id, barrier, error))
         return false;
 
     /* Staging that is not followed by Apply was a rehearsal. Apply plans again, since a drain can take hours. */

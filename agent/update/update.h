@@ -17,7 +17,7 @@ typedef struct {
     CardProgress progress;
     bool early;   /* early in boot: only undo files, and leave the rest for later */
     Json *target; /* of the transaction under way, or of the last one that this process worked on */
-    Json *record; /* {"state", "work", "actions", "reboot", "health", "host"} */
+    Json *record; /* {"state", "work", "actions", "reboot", "health", "hooks", "host"} */
 } Update;
 
 /* Takes the lock and loads the journal. */
@@ -49,3 +49,5 @@ void update_tidy(Update *update);
 enum {
     UPDATE_MAX_REBOOTS = 4
 };
+/* After this long, a reboot that has not come is asked for again. */
+#define UPDATE_REBOOT_PATIENCE (10 * MINUTE)

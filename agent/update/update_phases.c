@@ -1,17 +1,17 @@
 /* A transaction from Applying to its end. Each phase does its work and names the next; the journal is saved between. */
 #include "agent/update/cards.h"
 #include "agent/update/health.h"
+#include "agent/update/hooks.h"
 #include "agent/update/systemd.h"
 #include "agent/update/update.h"
 #include "common/channel.h"
 #include "common/log.h"
 
-#define REBOOT_PATIENCE (10 * MINUTE)
 enum {
     MAX_UNPLANNED_BOOTS = 2
 };
 
-typedef bool (*StepHook)(StepContext context, GError **error);
+typedef bool (*StepFunction)(StepContext context, GError **error);
 
 /* WAITING: nothing more can be done by this process. */
 typedef enum {
@@ -31,10 +31,11 @@ static LogFields fields_of(const Update *update)
                        .phase = phase_name(transaction_of(update)->phase)};
 }
 
-static bool run_hook(const Update *update, const Step *step, StepHook hook, GError **error)
+static bool run_step(const Update *update, const Step *step, StepFunction function, GError **error)
 {
     Json *work = json_at(update->record, "work", step->name);
-    return !hook || !work || hook((StepContext){update->host, transaction_of(update)->generation.id, work}, error);
+    return !function || !work ||
+           function((StepContext){update->host, transaction_of(update)->generation.id, work}, error);
 }
 
 #define RUN_STEPS(update, member, error) run_steps(update, offsetof(Step, member), error)
@@ -42,7 +43,7 @@ static bool run_hook(const Update *update, const Step *step, StepHook hook, GErr
 static bool run_steps(const Update *update, size_t member, GError **error)
 {
     for (const Step *const *step = STEPS; *step; step++)
-        if (!run_hook(update, *step, *(const StepHook *)(const void *)((const char *)*step + member), error))
+        if (!run_step(update, *step, *(const StepFunction *)(const void *)((const char *)*step + member), error))
             return false;
     return true;
 }
@@ -110,7 +111,8 @@ static Outcome verify(const Update *update, GError **error)
     g_autoptr(GError) cause = NULL;
     /* Health first: what goes wrong at boot shows there, and what a service overwrites at its start shows only after.
      */
-    if (!health_await(update->host, json_at(update->record, "health"), &cause) || !RUN_STEPS(update, verify, &cause))
+    if (!hooks_run(update, HOOK_AFTER_APPLY, &cause) ||
+        !health_await(update->host, json_at(update->record, "health"), &cause) || !RUN_STEPS(update, verify, &cause))
         return turn_back(update, cause);
     return commit(update, error);
 }
@@ -135,7 +137,9 @@ static Outcome flash(const Update *update)
 static Outcome commit_unbooted(const Update *update, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    return run_hook(update, &STEP_TREE, STEP_TREE.verify, &cause) ? commit(update, error) : turn_back(update, cause);
+    return hooks_run(update, HOOK_AFTER_APPLY, &cause) && run_step(update, &STEP_TREE, STEP_TREE.verify, &cause)
+               ? commit(update, error)
+               : turn_back(update, cause);
 }
 
 static Outcome activate(const Update *update, GError **error)
@@ -233,7 +237,7 @@ static Outcome reboot_host(const Update *update, GError **error)
         str_take(&transaction->waiting, g_strdup(waiting));
         save(update, NULL);
     }
-    if (waiting || ABS(g_get_real_time() - transaction->reboot_requested) < REBOOT_PATIENCE)
+    if (waiting || ABS(g_get_real_time() - transaction->reboot_requested) < UPDATE_REBOOT_PATIENCE)
         return WAITING;
 
     g_autoptr(GError) cause = NULL;
@@ -257,7 +261,7 @@ static bool fell_back_by_itself(const Update *update)
 {
     Json *work = json_at(update->record, "work");
     return json_length(work) == 1 && json_at(work, STEP_KERNEL_ARGUMENTS.name, "loader") &&
-           !run_hook(update, &STEP_KERNEL_ARGUMENTS, STEP_KERNEL_ARGUMENTS.verify, NULL);
+           !run_step(update, &STEP_KERNEL_ARGUMENTS, STEP_KERNEL_ARGUMENTS.verify, NULL);
 }
 
 static Outcome undo(const Update *update, GError **error)
@@ -268,12 +272,13 @@ static Outcome undo(const Update *update, GError **error)
         step++;
     while (step > STEPS) {
         step--;
-        if ((!update->early || (*step)->on_disk_only) && !run_hook(update, *step, (*step)->undo, error)) {
+        if ((!update->early || (*step)->on_disk_only) && !run_step(update, *step, (*step)->undo, error)) {
             g_prefix_error(error, "cannot roll back: ");
             return STUCK;
         }
     }
-    if (update->early && (transaction->activated || transaction->rebooted || !has_only_disk_work(update)))
+    if (update->early && (transaction->activated || transaction->rebooted || !has_only_disk_work(update) ||
+                          json_at(update->record, "hooks", HOOK_AFTER_ROLLBACK)))
         return WAITING;
 
     /* Undoing runs again after that reboot, because an image-based host comes back with another copy of /etc. */
@@ -289,10 +294,14 @@ static Outcome undo(const Update *update, GError **error)
     g_autoptr(GError) illness = NULL;
     if (baseline)
         json_set(baseline, "api", NULL);
-    if (!update->early && (transaction->activated || transaction->rebooted) &&
-        !health_await(update->host, baseline, &illness)) {
+    bool disturbed = transaction->activated || transaction->rebooted || transaction->hooks;
+    if (!update->early && (!hooks_run(update, HOOK_AFTER_ROLLBACK, &illness) ||
+                           (disturbed && !health_await(update->host, baseline, &illness)))) {
         log_failure(fields_of(update), illness);
         transaction->broken = true;
+        json_set(transaction->error, "message",
+                 json_text_take(g_strconcat(json_string_at(transaction->error, "message") ?: "",
+                                            "; and after the rollback, ", illness->message, NULL)));
     }
     log_write(LOG_NOTICE, fields_of(update), "Rolled %s back.", fields_of(update).target);
     journal_fail(update->journal);
@@ -329,7 +338,7 @@ bool update_apply(Update *update, GError **error)
 {
     Transaction *transaction = transaction_of(update);
     g_autoptr(GError) cause = NULL;
-    if (!RUN_STEPS(update, apply, &cause))
+    if (!hooks_run(update, HOOK_BEFORE_APPLY, &cause) || !RUN_STEPS(update, apply, &cause))
         turn_back(update, cause);
     else if (transaction->cards || json_bool_at(update->record, "reboot") ||
              json_length(json_at(update->record, "actions")))

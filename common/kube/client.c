@@ -17,7 +17,7 @@ struct Kube {
     char *context;
     GPtrArray *retired; /* earlier credentials' routes, which queued calls still point to */
     Credentials *credentials;
-    char *fingerprint; /* of the credentials, when the connection was last dropped for them */
+    char *fingerprint; /* of the credentials, when the connection was last dropped for them; NULL if fixed */
     GHashTable *calls;
     GQueue waiting;
     unsigned running;
@@ -35,21 +35,27 @@ struct KubeCall {
     bool running;
 };
 
+Kube *kube_new_with(sd_event *loop, Credentials *credentials)
+{
+    Kube *kube = g_new0(Kube, 1);
+    kube->loop = sd_event_ref(loop);
+    kube->http = http_new(loop);
+    kube->retired = array_new(curl_slist_free_all);
+    kube->credentials = credentials;
+    kube->calls = g_hash_table_new(NULL, NULL);
+    return kube;
+}
+
 Kube *kube_new_in_context(sd_event *loop, const char *kubeconfig, const char *context, GError **error)
 {
     Credentials *credentials = credentials_load(kubeconfig, context, error);
     if (!credentials)
         return NULL;
 
-    Kube *kube = g_new0(Kube, 1);
-    kube->loop = sd_event_ref(loop);
-    kube->http = http_new(loop);
+    Kube *kube = kube_new_with(loop, credentials);
     kube->kubeconfig = g_strdup(kubeconfig);
     kube->context = g_strdup(context);
-    kube->retired = array_new(curl_slist_free_all);
-    kube->credentials = credentials;
     kube->fingerprint = credentials_fingerprint(credentials);
-    kube->calls = g_hash_table_new(NULL, NULL);
     return kube;
 }
 
@@ -139,7 +145,7 @@ HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void
 /* A connection keeps the certificate that it began with, and the server refuses each request once that has expired. */
 static void take_up_new_credentials(Kube *kube)
 {
-    g_autoptr(Credentials) fresh = credentials_load(kube->kubeconfig, kube->context, NULL);
+    g_autoptr(Credentials) fresh = kube->fingerprint ? credentials_load(kube->kubeconfig, kube->context, NULL) : NULL;
     g_autofree char *fingerprint = fresh ? credentials_fingerprint(fresh) : NULL;
     if (!fresh || str_equal(fingerprint, kube->fingerprint))
         return;

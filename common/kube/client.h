@@ -41,6 +41,8 @@ typedef void (*KubeCallback)(const KubeReply *reply, void *userdata);
 
 Kube *kube_new_in_context(sd_event *loop, const char *kubeconfig, const char *context, GError **error);
 #define kube_new(loop, kubeconfig, error) kube_new_in_context(loop, kubeconfig, NULL, error)
+/* Takes CREDENTIALS, which are never read again. */
+Kube *kube_new_with(sd_event *loop, Credentials *credentials);
 /* Cancels what still runs. Watches must have been freed. */
 void kube_free(Kube *kube);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kube, kube_free)

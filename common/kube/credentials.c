@@ -149,6 +149,25 @@ static Credentials *load_kubeconfig(const char *const *paths, const char *contex
     return fail_prefix_null(error, "%s: ", paths[1] ? "$KUBECONFIG" : paths[0]);
 }
 
+Credentials *credentials_parse(GBytes *kubeconfig, GError **error)
+{
+    /* The parser's message could quote a key. */
+    g_autoptr(Json) documents = yaml_parse(kubeconfig, NULL);
+    if (!json_length(documents))
+        return fail_null(error, ERROR_BAD_CREDENTIALS, "it holds no kubeconfig");
+    Json *config = json_object_array_get_idx(documents, 0);
+    JSON_FOREACH (user, json_at(config, "users"))
+        if (!refuse_keys(json_at(user, "user"), STRV("exec", "tokenFile", "client-certificate", "client-key"), error))
+            return NULL;
+    JSON_FOREACH (cluster, json_at(config, "clusters"))
+        if (!refuse_keys(json_at(cluster, "cluster"), STRV("certificate-authority"), error))
+            return NULL;
+
+    g_autoptr(Json) files = json_list_of(json_of("config", json_ref(config)));
+    g_autoptr(Credentials) credentials = g_new0(Credentials, 1);
+    return read_kubeconfig(files, NULL, credentials, error) ? g_steal_pointer(&credentials) : NULL;
+}
+
 static Credentials *load_in_cluster(const char *host, GError **error)
 {
     guint64 port = 0;

@@ -26,6 +26,8 @@ typedef struct {
 /* With no KUBECONFIG argument: $KUBECONFIG, then the pod's service account, then ~/.kube/config. CONTEXT may be NULL.
  */
 Credentials *credentials_load(const char *kubeconfig, const char *context, GError **error);
+/* From a kubeconfig that someone else has written. It may name no file and no program of ours. */
+Credentials *credentials_parse(GBytes *kubeconfig, GError **error);
 void credentials_free(Credentials *credentials);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Credentials, credentials_free)
 

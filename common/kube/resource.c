@@ -1,6 +1,7 @@
 #include "common/kube/resource.h"
 
 #define OPENSHIFT "machineconfiguration.openshift.io/v1"
+#define CLUSTER_API "cluster.x-k8s.io/v1beta2"
 #define DPF "provisioning.dpu.nvidia.com/v1alpha1"
 
 const Resource RESOURCE_NODE = {"v1", "Node", "nodes"};
@@ -8,6 +9,8 @@ const Resource RESOURCE_POD = {"v1", "Pod", "pods"};
 const Resource RESOURCE_SECRET = {"v1", "Secret", "secrets"};
 const Resource RESOURCE_CONFIG_MAP = {"v1", "ConfigMap", "configmaps"};
 const Resource RESOURCE_EVENT = {"v1", "Event", "events"};
+const Resource RESOURCE_NAMESPACE = {"v1", "Namespace", "namespaces"};
+const Resource RESOURCE_JOB = {"batch/v1", "Job", "jobs"};
 const Resource RESOURCE_LEASE = {"coordination.k8s.io/v1", "Lease", "leases"};
 const Resource RESOURCE_SELF_REVIEW = {"authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews"};
 const Resource RESOURCE_ACCESS_REVIEW = {"authorization.k8s.io/v1", "SelfSubjectAccessReview",
@@ -17,6 +20,8 @@ const Resource RESOURCE_MACHINE_CONFIGURATION = {"operator.openshift.io/v1", "Ma
 const Resource RESOURCE_DISRUPTION_BUDGET = {"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"};
 const Resource RESOURCE_MACHINE_CONFIG = {OPENSHIFT, "MachineConfig", "machineconfigs"};
 const Resource RESOURCE_POOL = {OPENSHIFT, "MachineConfigPool", "machineconfigpools"};
+const Resource RESOURCE_MACHINE = {CLUSTER_API, "Machine", "machines"};
+const Resource RESOURCE_MACHINE_DEPLOYMENT = {CLUSTER_API, "MachineDeployment", "machinedeployments"};
 const Resource RESOURCE_POLICY = {"refit.dev/v1alpha1", "RolloutPolicy", "rolloutpolicies"};
 const Resource RESOURCE_DPU_SET = {DPF, "DPUSet", "dpusets"};
 const Resource RESOURCE_DPU = {DPF, "DPU", "dpus"};

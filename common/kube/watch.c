@@ -267,6 +267,14 @@ void watch_free(Watch *watch)
     g_free(watch);
 }
 
+void watch_list_again(Watch *watch)
+{
+    kube_cancel(&watch->page);
+    g_clear_pointer(&watch->stream, http_call_free);
+    g_clear_pointer(&watch->version, g_free);
+    timer_start(&watch->retry, 0);
+}
+
 bool watch_is_synced(const Watch *watch)
 {
     return watch->synced;

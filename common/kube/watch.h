@@ -30,6 +30,8 @@ void watch_free(Watch *watch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Watch, watch_free)
 
 bool watch_is_synced(const Watch *watch);
+/* Delivers every object once more. */
+void watch_list_again(Watch *watch);
 
 /* Delivers the answer to our own write now, unless the watch is already past it. Events that are older are then
  * dropped. */

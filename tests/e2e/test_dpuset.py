@@ -7,26 +7,12 @@ import pytest
 from lab import objects
 from lab.bluefield.image import write_bfb
 from lab.bluefield.tools import firmware_image
+from lab.cards import await_cards, image, pushes
 from lab.objects import bfb, dpu_set, flavor, machine_config, manifest, pool
 from lab.support import wait_for
 
 DPF = "provisioning.dpu.nvidia.com/"
 SET = "DPUSet", "cards"
-
-
-def image(fleet, version="4.9.0", name="image", **contents):
-    return bfb(fleet.files.url(write_bfb(fleet.files.directory / f"{name}-{version}.bfb", version, **contents).name),
-               name)
-
-
-def pushes(*hosts):
-    return [card.count("push") for host in hosts for card in host.cards]
-
-
-def await_cards(fleet, version="4.9.0", hosts=None):
-    for host in hosts or fleet.hosts.values():
-        fleet.await_node(host.name, lambda node: node.state == "Done" and not node.slot and [
-            card.get("version") for card in node.json("currentDPUs").values()] == [version] * len(host.cards))
 
 
 def await_ready(fleet):
@@ -359,3 +345,22 @@ def test_node_labels_change_in_place(fleet, with_effect):
     fleet.await_node("host-1-mthost1x0", lambda node: node.labels == {"own": "x", "a": "2"})
     await_ready(fleet)
     assert (pushes(host), fleet.drains("host-1")) == ([1], 1 + with_effect)
+
+
+def test_images_in_use_are_listed_and_outlast_their_objects_and_the_history(fleet):
+    fleet.add_hosts(2, cards=[{}])
+    fleet.api.apply(image(fleet), flavor(), dpu_set(), objects.policy())
+    await_cards(fleet)
+    first = fleet.nodes["host-2"].json("currentDPUs")["MTHOST2X0"]["target"].split("/")[1]
+    fleet.annotate("host-2", hold="true")
+    for number in range(7):
+        before = fleet.api.get(*SET)["metadata"]["annotations"]["refit.dev/target"]
+        fleet.api.apply(dpu_set(annotations={"refit.dev/paused": str(number < 6).lower()}), image(fleet, f"5.{number}"))
+        wait_for(lambda: fleet.api.get(*SET)["metadata"]["annotations"]["refit.dev/target"] != before, "a target")
+    await_cards(fleet, "5.6", [fleet.hosts["host-1"]])
+    wait_for(lambda: len(fleet.api.list("Secret", "refit-targets")) == 2 * 7, "the unused target to be collected")
+    assert fleet.api.get("Secret", first, "refit-targets")
+    images = fleet.api.get("RolloutPolicy", "default")["status"]["images"]
+    assert [(each["kind"], each["version"], each["count"]) for each in images] == [("BFB", "4.9.0", 1),
+                                                                                   ("BFB", "5.6", 1)]
+    assert "image-4.9.0.bfb on 1 card, " in fleet.ctl("status")

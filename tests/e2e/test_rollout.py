@@ -10,14 +10,10 @@ import pytest
 from lab import objects
 from lab.api import ApiError
 from lab.fleet import InstantAgents
-from lab.objects import machine_config, policy, pool, quiet_policy
+from lab.objects import machine_config, motd, policy, pool, quiet_policy
 from lab.support import BUILD, wait_for
 
 POOL = "MachineConfigPool", "worker"
-
-
-def motd(text, **fields):
-    return machine_config(files={"/etc/motd": text}, **fields)
 
 
 def names(count):
@@ -363,3 +359,11 @@ def test_status_watch_shows_progress_and_an_estimate(fleet, tmp_path):
     finally:
         watcher.send_signal(signal.SIGINT)
         watcher.wait()
+
+
+def test_a_pool_lists_the_os_images_that_its_nodes_run(fleet):
+    InstantAgents(fleet, names(3))
+    fleet.roll(pool(), motd("new", osImageURL="images.example.com/os:1"))
+    fleet.annotate("n02", hold="true")
+    fleet.await_target(fleet.render(motd("new", osImageURL="images.example.com/os:2")), names(2))
+    fleet.await_condition(*POOL, "ImagesInUse", containing="os:1 on 1 node, images.example.com/os:2 on 2 nodes")

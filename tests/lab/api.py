@@ -17,6 +17,8 @@ KINDS = {
     "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", "default"),
     "MachineConfig": (OPENSHIFT, "machineconfigs", None), "MachineConfigPool": (OPENSHIFT, "machineconfigpools", None),
     "RolloutPolicy": ("refit.dev/v1alpha1", "rolloutpolicies", None),
+    "Job": ("batch/v1", "jobs", "refit-system"),
+    **{kind: ("cluster.x-k8s.io/v1beta2", kind.lower() + "s", "default") for kind in ("Machine", "MachineDeployment")},
     **{kind: (DPF, kind.lower() + "s", "default")
        for kind in ("DPUSet", "DPU", "DPUDevice", "BFB", "DPUFlavor", "DPUNodeMaintenance")},
 }

@@ -1,6 +1,7 @@
 """etcd, kube-apiserver and kube-controller-manager, with TLS, RBAC and NodeRestriction, and Refit's chart applied."""
 import base64
 import json
+import shutil
 import signal
 
 from .api import EVERYWHERE, KINDS, Api, ApiError, path_of
@@ -55,7 +56,7 @@ class ControlPlane:
         self.await_ready()
         self._spawn("controller-manager", TOOLS / "bin/kube-controller-manager", f"--kubeconfig={self.kubeconfig}",
                     "--secure-port=0", "--leader-elect=false", f"--root-ca-file={self.authority.certificate}",
-                    "--controllers=disruption,serviceaccount" + POD_CONTROLLERS * self.runs_pods)
+                    "--controllers=disruption,serviceaccount,job" + POD_CONTROLLERS * self.runs_pods)
         if self.runs_pods:
             self._spawn("scheduler", TOOLS / "bin/kube-scheduler", f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
                         "--leader-elect=false")
@@ -68,13 +69,26 @@ class ControlPlane:
         self.kubectl("apply", *(f"--filename={path}" for path in [
             chart / "crds", chart / "templates/namespaces.yaml", *chart.glob("templates/rbac-*.yaml")]))
         for kind in REFIT_KINDS:
-            wait_for(lambda: self._answers(path_of(kind, None, EVERYWHERE)), f"the {kind} CRD")
+            wait_for(lambda: self.answers(path_of(kind, None, EVERYWHERE)), f"the {kind} CRD")
         wait_for(lambda: self.api.get("ServiceAccount", "default", "default"), "the controller manager")
 
-        token = self.api.request("POST", path_of("ServiceAccount", "refit-coordinator", None, "token"),
-                                 {"spec": {"expirationSeconds": 7 * 86400}})
-        self.coordinator_token = token["status"]["token"]
+        self.coordinator_token = self.token("refit-coordinator")
         self.coordinator_kubeconfig = self.write_kubeconfig("coordinator", {"token": self.coordinator_token})
+
+    def token(self, account):
+        return self.api.request("POST", path_of("ServiceAccount", account, None, "token"),
+                                {"spec": {"expirationSeconds": 7 * 86400}})["status"]["token"]
+
+    def start_afresh(self):
+        """The same address and authority, on an empty etcd."""
+        for process in reversed(self.processes):
+            process.stop(signal.SIGKILL)
+        shutil.rmtree(self.directory / "etcd")
+        for process in self.processes:
+            process.start()
+            if process is self.server:
+                self.await_ready()
+        self._install_refit()
 
     def _start_etcd(self):
         clients, peers = (f"https://127.0.0.1:{free_port()}" for _ in range(2))
@@ -82,10 +96,11 @@ class ControlPlane:
         certificate, key = own.issue("etcd")
         secured = [f"--{side}{option}" for side in ("", "peer-") for option in (
             f"cert-file={certificate}", f"key-file={key}", f"trusted-ca-file={own.certificate}", "client-cert-auth")]
-        self._spawn("etcd", "etcd", f"--data-dir={self.directory}/etcd", f"--listen-client-urls={clients}",
-                    f"--advertise-client-urls={clients}", f"--listen-peer-urls={peers}", *secured,
-                    f"--initial-advertise-peer-urls={peers}", f"--initial-cluster=default={peers}",
-                    *([] if self.durable else ["--unsafe-no-fsync"]))
+        self.etcd = self._spawn(
+            "etcd", "etcd", f"--data-dir={self.directory}/etcd", f"--listen-client-urls={clients}",
+            f"--advertise-client-urls={clients}", f"--listen-peer-urls={peers}", *secured,
+            f"--initial-advertise-peer-urls={peers}", f"--initial-cluster=default={peers}",
+            *([] if self.durable else ["--unsafe-no-fsync"]))
         return [f"--etcd-servers={clients}", f"--etcd-cafile={own.certificate}", f"--etcd-certfile={certificate}",
                 f"--etcd-keyfile={key}"]
 
@@ -104,14 +119,14 @@ class ControlPlane:
             # Debian 12's etcd has no streaming lists.
             "--feature-gates=WatchList=false")
 
-    def _answers(self, path):
+    def answers(self, path):
         try:
             return self.api.request("GET", path)
         except (ApiError, OSError):
             return False
 
     def await_ready(self):
-        wait_for(lambda: self._answers("/readyz"), "the API server", timeout=120, interval=0.1)
+        wait_for(lambda: self.answers("/readyz"), "the API server", timeout=120, interval=0.1)
 
     @staticmethod
     def certificate_user(identity):
@@ -150,14 +165,16 @@ class ControlPlane:
     def clear(self):
         """Deletes all that a test may have made."""
         places = [(kind, KINDS[kind][2]) for kind in REFIT_KINDS + ["Node", "PodDisruptionBudget", "Pod", "Event"]]
-        places += [(kind, "refit-system") for kind in ("Lease", "ConfigMap", "Secret", "DPUDevice")]
+        places += [(kind, "refit-system") for kind in ("Lease", "ConfigMap", "Secret", "DPUDevice", "Job", "Pod")]
         places += [("Secret", "refit-targets"), ("ConfigMap", "default"), ("RoleBinding", "default")]
         places += [(kind, "refit-system") for kind in ("DPUSet", "DPU", "BFB", "DPUFlavor")]
-        for item in self.api.list("DPUSet") + self.api.list("DPU"):
-            self.api.patch(item["kind"], item["metadata"]["name"], {"metadata": {"finalizers": None}},
-                           item["metadata"]["namespace"])
+        for kind in ("DPUSet", "DPU", "MachineConfigPool", "RolloutPolicy"):
+            for item in self.api.list(kind):
+                self.api.patch(kind, item["metadata"]["name"], {"metadata": {"finalizers": None}},
+                               item["metadata"].get("namespace"))
         for kind, namespace in places:
-            self.api.request("DELETE", path_of(kind, None, namespace) + "?gracePeriodSeconds=0")
+            self.api.request("DELETE", path_of(kind, None, namespace) + "?gracePeriodSeconds=0",
+                             {"propagationPolicy": "Background"})
 
 
 def _encoded(path):

@@ -10,7 +10,7 @@ from .api import Api, ApiError
 from .file_server import FileServer
 from .host import Host
 from .objects import UPSTREAM
-from .support import BUILD, Process, wait_for
+from .support import BUILD, TOP, Process, wait_for
 
 
 class NodeView:
@@ -49,8 +49,9 @@ class Fleet:
 
     def _record(self, kind, item):
         view = NodeView(item)
+        view.deleted = kind == "DELETED"
         self.history.append(view)
-        if kind == "DELETED":
+        if view.deleted:
             self.nodes.pop(view.name, None)
         else:
             self.nodes[view.name] = view
@@ -64,6 +65,26 @@ class Fleet:
         self.coordinators.append(Process([BUILD / "refit-coordinator", f"--settle={settle}", *options,
                                           f"--kubeconfig={self.plane.coordinator_kubeconfig}"], log))
         return self.coordinators[-1]
+
+    def fail_over(self):
+        """Kills the coordinator and starts another, which need not wait for the lease to expire."""
+        self.coordinators[-1].stop(signal.SIGKILL)
+        if self.api.get("Lease", "refit-coordinator"):
+            self.api.delete("Lease", "refit-coordinator")
+        return self.start_coordinator()
+
+    def rollout(self, policy="default"):
+        return self.api.get("RolloutPolicy", policy).get("status", {}).get("rollout", {})
+
+    def await_stage(self, stage, policy="default", waiting=""):
+        try:
+            return wait_for(lambda: (now := self.rollout(policy)).get("stage") == stage
+                            and waiting in now.get("waiting", "") and now, f"the stage {stage}")
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {self.rollout(policy)}") from None
+
+    def apply_example(self, name):
+        self.plane.kubectl("apply", "-f", TOP / "examples/lifecycle" / name)
 
     def add_host(self, name, *options, cards=(), labels=None, tools=False, prepare=None, adopt=True, **spec):
         host = self.hosts[name] = Host(self.directory / name, name, cards)

@@ -30,6 +30,10 @@ def machine_config(name="50-test", files=(), units=(), directories=(), links=(),
     return manifest("MachineConfig", name, {"config": config, **spec}, labels={UPSTREAM + "role": role})
 
 
+def motd(text, **fields):
+    return machine_config(files={"/etc/motd": text}, **fields)
+
+
 def pool(name="worker", **spec):
     roles = {"matchExpressions": [{"key": UPSTREAM + "role", "operator": "In", "values": sorted({"worker", name})}]}
     return manifest("MachineConfigPool", name, {

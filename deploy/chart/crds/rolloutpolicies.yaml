@@ -15,6 +15,7 @@ spec:
         - {name: Priority, type: integer, jsonPath: '.spec.priority'}
         - {name: Nodes, type: integer, jsonPath: '.status.nodes'}
         - {name: Valid, type: string, jsonPath: '.status.conditions[?(@.type=="Valid")].status'}
+        - {name: Stage, type: string, jsonPath: '.status.rollout.stage'}
         - {name: Age, type: date, jsonPath: '.metadata.creationTimestamp'}
       schema:
         openAPIV3Schema:
@@ -139,11 +140,139 @@ spec:
                   description: What to do when a host stops matching its config. The default is Report.
                   type: string
                   enum: [Report, Repair]
+                hooks:
+                  description: Each point has a list of hooks, which run in order. A hook must bear being run twice.
+                  type: object
+                  properties:
+                    beforeApply:
+                      description: Commands on the host, after any drain and before anything changes.
+                      <<: &commands
+                        type: array
+                        maxItems: 16
+                        items:
+                          type: object
+                          required: [name, command]
+                          properties:
+                            <<: &hook
+                              name: {type: string, pattern: '^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$'}
+                              timeout: {<<: *duration, description: The default is 10m.}
+                              failurePolicy: {type: string, enum: [Fail, Ignore], description: The default is Fail.}
+                            command:
+                              description: A program and its arguments, run as root.
+                              type: array
+                              minItems: 1
+                              items: {type: string}
+                    afterApply:
+                      description: Commands on the host, after any restart or reboot and before the health check.
+                      <<: *commands
+                    afterRollback:
+                      description: Commands on the host, once a failed update has been undone.
+                      <<: *commands
+                    beforeRollout:
+                      description: Jobs that run before the first node gets a new target.
+                      <<: &jobs
+                        type: array
+                        maxItems: 16
+                        items:
+                          type: object
+                          required: [name, job]
+                          properties:
+                            <<: *hook
+                            job: &job
+                              description: The spec of a Job, which runs in the coordinator's namespace.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                    afterRollout:
+                      description: Jobs that run once every node has its target.
+                      <<: *jobs
+                    beforeDrain:
+                      description: Jobs that run before a node is cordoned.
+                      <<: &nodeJobs
+                        type: array
+                        maxItems: 16
+                        items:
+                          type: object
+                          required: [name, job]
+                          properties:
+                            <<: *hook
+                            job: *job
+                            onNode: {type: boolean, description: 'Run on the node itself, whatever its taints.'}
+                    beforeRelease:
+                      description: Jobs that run before a node is uncordoned.
+                      <<: *nodeJobs
+                    beforePoolDeletion:
+                      description: Jobs that run while a deleted pool still has its nodes.
+                      <<: *jobs
+                    afterPoolDeletion:
+                      description: Jobs that run once it is gone.
+                      <<: *jobs
+                nodeMetadata:
+                  description: Kept on the policy's nodes, with no drain. Refit takes back only what it has set.
+                  type: object
+                  properties:
+                    labels: {type: object, additionalProperties: {type: string}}
+                    annotations: {type: object, additionalProperties: {type: string}}
+                    taints:
+                      type: array
+                      items:
+                        type: object
+                        required: [key, effect]
+                        properties:
+                          key: {type: string}
+                          value: {type: string}
+                          effect: {type: string, enum: [NoSchedule, PreferNoSchedule]}
+                surge:
+                  description: Before the first drain of a rollout, more machines are brought through Cluster API.
+                  type: object
+                  required: [machineDeployment]
+                  properties:
+                    mode:
+                      description: InPlace, the default, gives the new machines back. Replace deletes the old ones.
+                      type: string
+                      enum: [InPlace, Replace]
+                    maxSurge:
+                      description: How many more machines there may be. The default is 1.
+                      <<: *budget
+                    machineDeployment:
+                      type: object
+                      required: [namespace, name]
+                      properties: {namespace: {type: string}, name: {type: string}}
+                    kubeconfigSecret:
+                      description: A Secret in the coordinator's namespace, if Cluster API runs in another cluster.
+                      type: string
+                    timeout:
+                      <<: *duration
+                      description: How long a new machine may take to join. The default is 1h; 0 means for ever.
             status:
               type: object
               properties:
                 observedGeneration: {type: integer}
                 nodes: {type: integer, description: How many nodes it governs.}
+                images:
+                  description: The OS images and BFBs that its nodes and their cards run.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      kind: {type: string, description: OSImage or BFB.}
+                      image: {type: string}
+                      sha256: {type: string}
+                      version: {type: string}
+                      count: {type: integer}
+                rollout:
+                  description: How far its rollout has come, if it has a surge or hooks around rollouts.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    stage: {type: string}
+                    since: {type: string, format: date-time}
+                    targets: {type: array, items: {type: string}, description: The targets that it serves.}
+                    digest: {type: string, description: Of those targets.}
+                    waiting: {type: string, description: What it waits for.}
+                pools:
+                  description: By name, the pools around whose deletion it runs hooks.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 conditions:
                   type: array
                   items:

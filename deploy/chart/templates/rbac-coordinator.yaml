@@ -16,7 +16,7 @@ rules:
   - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [list, watch, create, delete]}
   - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [list, watch, patch]}
   - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools/status], verbs: [patch]}
-  - {apiGroups: [refit.dev], resources: [rolloutpolicies], verbs: [list, watch]}
+  - {apiGroups: [refit.dev], resources: [rolloutpolicies], verbs: [list, watch, patch]}
   - {apiGroups: [refit.dev], resources: [rolloutpolicies/status], verbs: [patch]}
   - {apiGroups: [provisioning.dpu.nvidia.com], resources: [dpusets, bfbs, dpuflavors], verbs: [list, watch, patch]}
   - apiGroups: [provisioning.dpu.nvidia.com]
@@ -43,8 +43,9 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [refit-ledger], verbs: [list, watch, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [refit-coordinator], verbs: [list, watch, update]}
-  # The BMCs' credentials, and pools' payloads.
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  # The BMCs' credentials, pools' payloads, Cluster API's kubeconfig, and the key that it makes for itself.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -78,3 +79,13 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+---
+# Bound nowhere by default. A policy with a surge needs a RoleBinding to it in the MachineDeployment's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: refit-surge
+rules:
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/scale], verbs: [patch]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch, patch]}

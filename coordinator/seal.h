@@ -1,0 +1,16 @@
+/*
+ * Records on a Node of the labels and taints that Refit is to take back. A node may write its annotations but not its
+ * taints, so a forged record would let it act through the coordinator. Each is signed with a key that nodes cannot
+ * read.
+ */
+#pragma once
+
+#include "coordinator/fleet.h"
+
+/* The Secret with a new key. */
+Json *seal_new_secret(const Fleet *fleet);
+
+/* The record in NOTE if it is ours and is for this node, else an empty one. */
+Json *seal_read(const Member *member, Note note);
+/* Makes PATCH store RECORD, or remove NOTE if that is empty. */
+void seal_write(const Member *member, Note note, Json *record, Json *patch);

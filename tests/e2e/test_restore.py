@@ -1,0 +1,131 @@
+"""refitctl export and restore, onto an empty etcd."""
+import json
+
+import pytest
+
+from lab import objects
+from lab.cards import await_cards, image, pushes
+from lab.cluster_api import Provider, install
+from lab.jobs import JobRunner, hook
+from lab.objects import dpu_set, flavor, motd, policy, pool
+from lab.support import BUILD, run, wait_for
+
+
+def lose_the_control_plane(fleet):
+    fleet.plane.start_afresh()
+    fleet.nodes.clear()
+    fleet.rewatch()
+
+
+def export(fleet):
+    fleet.ctl("export", path := fleet.directory / "export.jsonl")
+    return path
+
+
+@pytest.mark.parametrize("moment", ["draining", "flashing", "stale", "registered first"])
+def test_a_rollout_goes_on_in_a_new_control_plane_and_no_host_is_disrupted_twice(fleet, moment):
+    hosts = fleet.add_hosts(4, cards=[{"install_time": 1}])
+    fleet.add_pod("bare", "host-2", owner=None)
+    fleet.cordon("host-4")
+    for name in "host-3", "host-4":
+        fleet.annotate(name, hold="true")
+    target = fleet.render(pool(maxUnavailable=2), motd("new"), image(fleet), flavor(), dpu_set(budget=2),
+                          policy(nodeMetadata={"labels": {"kept": "1"}}))
+    await_cards(fleet, hosts=hosts[:1])
+    fleet.await_node("host-2", lambda node: node.blockedBy.startswith("DrainBlocked"))
+    if moment != "draining":
+        fleet.api.delete("Pod", "bare")
+        fleet.await_node("host-2", lambda node: node.json("progress")["phase"] == "Flashing")
+    path = export(fleet)
+    assert path.stat().st_mode & 0o777 == 0o600
+    if moment == "stale":
+        fleet.annotate("host-3", hold=None)
+        await_cards(fleet, hosts=hosts[:3])
+
+    lose_the_control_plane(fleet)
+    if moment == "registered first":
+        for host in hosts:
+            fleet.api.create(objects.manifest("Node", host.name, {}))
+        for host in hosts:
+            fleet.await_node(host.name, lambda node: node.state)
+        wait_for(lambda: fleet.api.get("Secret", "refit-seal"), "the coordinator")
+    assert fleet.ctl("restore", path).startswith("Restored ")
+    for name in "host-3", "host-4":
+        assert fleet.api.get("Node", name)["metadata"]["annotations"]["refit.dev/hold"]
+        fleet.annotate(name, hold=None)
+    fleet.await_target(target, [host.name for host in hosts])
+    await_cards(fleet)
+    assert "Restored 0 objects" in fleet.ctl("restore", path)
+    fleet.await_quiet()
+
+    assert pushes(*hosts) == [host.reboots() for host in hosts] == [1] * 4 and fleet.target() == target
+    assert [fleet.drains(host.name) for host in hosts[::2]] == [1, 1]
+    assert [name for name, node in fleet.nodes.items() if node.unschedulable or node.slot] == ["host-4"]
+    fleet.api.delete("RolloutPolicy", "default")
+    fleet.await_node("host-1", lambda node: "kept" not in node.labels)
+
+
+def test_a_broken_host_stays_cordoned_and_is_not_tried_again(fleet):
+    host = fleet.add_host("host-1", "--tool=false=false")
+    failing = [{"name": "no", "command": ["false"]}]
+    fleet.render(pool(), motd("new"), policy(hooks={"afterApply": failing, "afterRollback": failing}))
+    fleet.await_node("host-1", lambda node: node.json("progress").get("phase") == "Failed")
+    path = export(fleet)
+    lose_the_control_plane(fleet)
+    fleet.ctl("restore", path)
+    fleet.await_node("host-1", lambda node: node.state == "Degraded" and node.lastAppliedDrain.startswith("drain-"))
+    fleet.await_quiet()
+    assert fleet.changes("host-1", "unschedulable") == [False, True] and host.reboots() == 2
+
+
+def test_what_a_surge_has_borrowed_goes_back_and_hooks_that_have_run_do_not_run_again(fleet):
+    jobs, provider = JobRunner(fleet), Provider(fleet, 2)
+    fleet.apply_example("surge.yaml")
+    fleet.api.patch("RolloutPolicy", "workers", {"spec": {"hooks": {"beforeRollout": [hook("first")]}}})
+    fleet.annotate("m2", hold="true")
+    target = fleet.render(pool(), motd("new"))
+    fleet.await_target(target, ["m1", "m3"])
+    path = export(fleet)
+    provider.stop()
+    moved = fleet.api.list("MachineDeployment") + fleet.api.list("Machine") + [fleet.api.get("RoleBinding",
+                                                                                             "refit-surge")]
+
+    lose_the_control_plane(fleet)
+    install(fleet.plane)
+    for item in moved:
+        name = fleet.api.create({**item, "metadata": {**item["metadata"], "resourceVersion": None}})["metadata"]["name"]
+        if "status" in item:
+            fleet.api.patch(item["kind"], name, {"status": item["status"]}, subresource="status")
+    provider.start()
+    fleet.ctl("restore", path)
+    fleet.annotate("m2", hold=None)
+    fleet.await_stage("Complete", "workers")
+    assert provider.counts == [2, 3, 2] and provider.names() == ["m1", "m2"]
+    assert jobs.order() == ["first"] and not fleet.api.list("Job")
+
+
+def test_a_file_that_is_cut_short_restores_nothing_and_one_saved_on_windows_all(bare_fleet):
+    fleet = bare_fleet
+    fleet.api.apply(pool(), motd("a"), motd("b", name="60-more"))
+    path = export(fleet)
+    lines = path.read_text().splitlines()
+    fleet.plane.clear()
+    for damaged, said in [(lines[:-1], "is not whole"), (lines[:1] + lines[2:], "is not whole"),
+                          ([json.dumps(pool())], "export has not written this"), ([], "is not whole"),
+                          ([lines[0].replace('"format":1', '"format":2')], "its format is 2")]:
+        path.write_text("\n".join(damaged))
+        assert said in fleet.ctl("restore", path, status=1)
+    assert not fleet.api.list("MachineConfig")
+    path.write_text("\ufeff" + "\r\n\r\n".join(lines))
+    assert json.loads(fleet.ctl("restore", "--json", path)) == {"created": 3, "present": 0}
+
+
+def test_the_examples_account_may_export(fleet, tmp_path):
+    fleet.apply_example("export.yaml")
+    fleet.add_host("host-1")
+    fleet.roll(pool(), motd("new"))
+    kubeconfig = fleet.plane.write_kubeconfig("export", {"token": fleet.plane.token("refit-export")})
+    kinds = {json.loads(line).get("kind") for line in run(
+        BUILD / "refitctl", f"--kubeconfig={kubeconfig}", "export", "-").splitlines()}
+    fleet.plane.kubectl("delete", "cronjob", "--namespace=refit-system", "refit-export")
+    assert kinds == {"Export", "Secret", "ConfigMap", "Node", "MachineConfig", "MachineConfigPool", None}
