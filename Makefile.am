@@ -55,15 +55,16 @@ libagent_a_SOURCES = \
 
 libcoordinator_a_SOURCES = \
 	coordinator/admit.c coordinator/admit.h coordinator/assign.c coordinator/bmc_job.c coordinator/bmc_job.h \
-	coordinator/coordinator.c coordinator/coordinator.h coordinator/custom_action.c coordinator/custom_action.h \
-	coordinator/drain.c coordinator/drain.h coordinator/effect.c coordinator/effect.h coordinator/fleet.c \
-	coordinator/fleet.h coordinator/gate.c coordinator/gate.h coordinator/hook_jobs.c coordinator/hook_jobs.h \
-	coordinator/images.c coordinator/images.h coordinator/in_use.c coordinator/in_use.h coordinator/lifecycle.c \
-	coordinator/lifecycle.h coordinator/machines.c coordinator/machines.h coordinator/maintenance.c \
-	coordinator/maintenance.h coordinator/member.c coordinator/member.h coordinator/metrics.c coordinator/metrics.h \
-	coordinator/node_hooks.c coordinator/node_hooks.h coordinator/node_metadata.c coordinator/node_metadata.h \
-	coordinator/object.c coordinator/object.h coordinator/owner.c coordinator/owner.h coordinator/pod.c \
-	coordinator/pod.h coordinator/pool_hooks.c coordinator/pool_hooks.h coordinator/publish.c coordinator/render.c \
+	coordinator/cohort.c coordinator/cohort.h coordinator/coordinator.c coordinator/coordinator.h \
+	coordinator/custom_action.c coordinator/custom_action.h coordinator/drain.c coordinator/drain.h \
+	coordinator/effect.c coordinator/effect.h coordinator/fleet.c coordinator/fleet.h coordinator/gate.c \
+	coordinator/gate.h coordinator/hook_jobs.c coordinator/hook_jobs.h coordinator/images.c coordinator/images.h \
+	coordinator/in_use.c coordinator/in_use.h coordinator/lifecycle.c coordinator/lifecycle.h coordinator/machines.c \
+	coordinator/machines.h coordinator/maintenance.c coordinator/maintenance.h coordinator/member.c \
+	coordinator/member.h coordinator/metrics.c coordinator/metrics.h coordinator/node_hooks.c \
+	coordinator/node_hooks.h coordinator/node_metadata.c coordinator/node_metadata.h coordinator/object.c \
+	coordinator/object.h coordinator/owner.c coordinator/owner.h coordinator/pod.c coordinator/pod.h \
+	coordinator/pool_hooks.c coordinator/pool_hooks.h coordinator/publish.c coordinator/render.c \
 	coordinator/render.h coordinator/report.c coordinator/report.h coordinator/requestors.c coordinator/requestors.h \
 	coordinator/rollout.c coordinator/rollout.h coordinator/seal.c coordinator/seal.h coordinator/server.c \
 	coordinator/server.h coordinator/status.h coordinator/status_cards.c coordinator/status_owners.c \

@@ -6,6 +6,8 @@
 #include "common/log.h"
 #include "common/progress.h"
 
+#define RECONNECT_SPREAD (4 * SECOND)
+
 struct Link {
     sd_event *loop;
     const Root *root;
@@ -98,7 +100,10 @@ static void on_trouble(const GError *error, void *userdata)
 
 static void follow(Link *link)
 {
-    WatchScope scope = {.resource = &RESOURCE_NODE, .field = "metadata.name", .value = link->node_name};
+    WatchScope scope = {.resource = &RESOURCE_NODE,
+                        .field = "metadata.name",
+                        .value = link->node_name,
+                        .reconnect_spread = RECONNECT_SPREAD};
     link->watch = watch_new(link->kube, scope, (WatchHandlers){on_node, on_removed, on_synced, on_trouble}, link);
     link->events = (Events){.kube = link->kube, .component = "refit-agent"};
     log_info("Following Node %s.", link->node_name);

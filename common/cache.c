@@ -21,10 +21,9 @@ typedef struct {
 
 bool cache_stream(int fd, const char *name, DownloadSink sink, void *userdata, GError **error)
 {
-    const size_t capacity = 256 * KIB;
-    g_autofree char *piece = g_malloc(capacity);
+    char piece[64 * KIB] __attribute__((uninitialized));
     for (;;) {
-        ssize_t count = TEMP_FAILURE_RETRY(read(fd, piece, capacity));
+        ssize_t count = TEMP_FAILURE_RETRY(read(fd, piece, sizeof piece));
         if (count <= 0)
             return count == 0 || fail_errno(error, "cannot read %s", name);
         if (!sink(piece, (size_t)count, userdata, error))

@@ -1,4 +1,5 @@
 #include "common/json.h"
+#include <json-c/printbuf.h>
 
 void json_free(Json *json)
 {
@@ -152,10 +153,22 @@ Json *json_from_strings(const GPtrArray *strings)
     return array;
 }
 
+/* Strings are never changed, so copies share them. */
+static int copy_or_share(Json *from, Json *parent, const char *key, size_t index, Json **ret_copy)
+{
+    enum {
+        COMPLETE = 2
+    };
+    if (!json_as_string(from))
+        return json_c_shallow_copy_default(from, parent, key, index, ret_copy);
+    *ret_copy = json_ref(from);
+    return COMPLETE;
+}
+
 Json *json_copy(Json *json)
 {
     Json *copy = NULL;
-    if (json && json_object_deep_copy(json, &copy, NULL) < 0)
+    if (json && json_object_deep_copy(json, &copy, copy_or_share) < 0)
         g_error("out of memory");
     return copy;
 }
@@ -191,6 +204,29 @@ Json *json_ensure(Json *object, const char *key, Json *(*create)(void))
     if (!json_at(object, key))
         json_set(object, key, create());
     return json_at(object, key);
+}
+
+/* json-c looks at each byte for one to escape, which takes longer than writing the files in a config. */
+static int format_unescaped(Json *string, struct printbuf *output, int level, int flags)
+{
+    printbuf_strappend(output, "\"");
+    printbuf_memappend(output, json_as_string(string), json_object_get_string_len(string));
+    return printbuf_strappend(output, "\"");
+}
+
+static void release_decoded(Json *string, void *decoded)
+{
+    g_bytes_unref(decoded);
+}
+
+void json_keep_decoded(Json *string, GBytes *decoded)
+{
+    json_object_set_serializer(string, format_unescaped, g_bytes_ref(decoded), release_decoded);
+}
+
+GBytes *json_decoded(Json *string)
+{
+    return json_as_string(string) ? json_object_get_userdata(string) : NULL;
 }
 
 void json_take(Json **slot, Json *value)

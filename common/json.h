@@ -82,5 +82,9 @@ Json *json_list_of(Json *item);
 void json_set(Json *object, const char *key, Json *value);
 /* The member KEY, which is first made by CREATE if it is absent. */
 Json *json_ensure(Json *object, const char *key, Json *(*create)(void));
+/* A string can carry what it decodes to, for as long as it lives. It must be one that JSON writes without an escape. */
+void json_keep_decoded(Json *string, GBytes *decoded);
+GBytes *json_decoded(Json *string);
+
 /* Replaces the reference in SLOT with VALUE, which it takes. */
 void json_take(Json **slot, Json *value);

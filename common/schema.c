@@ -23,7 +23,8 @@ static bool check_type(Json *value, json_type type, const char *path, GError **e
     if (!json_object_is_type(value, type))
         return fail(error, ERROR_INVALID_CONFIG, "%s must be %s, not %s", path, names[type],
                     names[json_object_get_type(value)]);
-    if (type == json_type_string && strlen(json_as_string(value)) != (size_t)json_object_get_string_len(value))
+    if (type == json_type_string && !json_decoded(value) &&
+        strlen(json_as_string(value)) != (size_t)json_object_get_string_len(value))
         return fail(error, ERROR_INVALID_CONFIG, "%s holds a NUL character", path);
     return true;
 }

@@ -1,5 +1,6 @@
 #include "common/text.h"
 
+#include <openssl/evp.h>
 #include <systemd/sd-id128.h>
 
 char *text_printable(const char *text, size_t limit)
@@ -68,15 +69,16 @@ char *text_from_bytes(GBytes *bytes)
 
 GBytes *text_decode_base64(const char *text)
 {
-    /* GLib skips what it cannot decode, which would turn a typing mistake into other bytes. */
-    size_t digits = strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/");
-    size_t padding = strspn(text + digits, "=");
-    if (text[digits + padding] || padding > 2 || (digits + padding) % 4)
+    /* Unlike GLib, libcrypto refuses what it cannot decode, but for white space at the ends and padding in the middle.
+     */
+    size_t length = strlen(text);
+    const char *padding = strchr(text, '=') ?: text + length;
+    if (length > INT32_MAX || length % 4 || !g_strv_contains(STRV("", "=", "=="), padding))
         return NULL;
-
-    size_t size = 0;
-    unsigned char *data = g_base64_decode(text, &size);
-    return g_bytes_new_take(data, size);
+    g_autofree unsigned char *data = g_malloc(length / 4 * 3 + 1);
+    if (EVP_DecodeBlock(data, (const unsigned char *)text, (int)length) != (int)(length / 4 * 3))
+        return NULL;
+    return g_bytes_new_take(g_steal_pointer(&data), length / 4 * 3 - strlen(padding));
 }
 
 bool text_parse_duration(const char *text, int64_t *ret_duration)

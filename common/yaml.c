@@ -230,8 +230,9 @@ static Json *parse_json_documents(const char *text, size_t size)
     }
     /* Every value takes one of these, so this bounds the tree before it is built. */
     size_t values = 0;
-    for (size_t i = 0; i < size; i++)
-        values += text[i] == ',' || text[i] == '{' || text[i] == '[';
+    for (const char *mark = ",{["; *mark; mark++)
+        for (const char *at = text; size && (at = memchr(at, *mark, size - (size_t)(at - text))); at++)
+            values++;
     if (values > VALUE_LIMIT)
         return NULL;
 

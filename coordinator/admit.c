@@ -10,7 +10,14 @@ typedef struct {
     Json *slots;
     Gate *gate;
     Decisions *decisions;
+    GSequence *candidates; /* of each cohort that wants slots, the next to go */
 } Pass;
+
+typedef struct {
+    const Member *member;
+    bool in_begun_domain;
+    bool refused;
+} Candidate;
 
 static void write_free(NodeWrite *write)
 {
@@ -25,13 +32,6 @@ void decisions_done(Decisions *decisions)
     g_ptr_array_unref(decisions->waiting);
     g_ptr_array_unref(decisions->writes);
     g_ptr_array_unref(decisions->serving);
-}
-
-Json *admit_read_ledger(const Fleet *fleet)
-{
-    g_autoptr(Json) ledger = object_json(fleet_get(fleet, KIND_LEDGER, fleet->namespace, LEDGER_NAME));
-    g_autoptr(Json) slots = json_parse(json_string_at(ledger, "data", "slots"), NULL);
-    return json_is_object(slots) ? g_steal_pointer(&slots) : json_map();
 }
 
 Json *admit_ledger_object(const Fleet *fleet, Json *slots)
@@ -174,15 +174,29 @@ static void decide_holder(const Pass *pass, const Member *member, Json *patch)
     }
 }
 
+static int compare_candidates(const void *a, const void *b, void *unused)
+{
+    const Candidate *first = a;
+    const Candidate *second = b;
+    return (second->in_begun_domain - first->in_begun_domain) ?: cohort_compare_members(first->member, second->member);
+}
+
+static void add_candidate(const Pass *pass, Candidate candidate)
+{
+    if (candidate.member)
+        g_sequence_insert_sorted(pass->candidates, g_memdup2(&candidate, sizeof candidate), compare_candidates, NULL);
+}
+
 static void decide_without_slot(const Pass *pass, const Member *member, Json *patch)
 {
     const Node *node = member->node;
-    if (admit_wants_slot(member))
-        g_ptr_array_add(pass->decisions->waiting, (Member *)member);
-    else if (member_needs_retarget(member) && member_is_adopted(member) && !node->deleting &&
+    bool wants_slot = admit_wants_slot(member);
+    if (wants_slot && member == cohort_first(member->cohort))
+        add_candidate(pass, (Candidate){member, gate_domain_is_begun(pass->gate, member)});
+    else if (!wants_slot && member_needs_retarget(member) && member_is_adopted(member) && !node->deleting &&
              may_retarget(pass, member))
         patch_target(member, patch);
-    else if (member->slot.held && has_finished(member))
+    else if (!wants_slot && member->slot.held && has_finished(member))
         release(member, member->slot.serial, pass->now, 0, patch);
 
     if (!node_wants_drain(node) && !node->notes[NOTE_HOOKS] && !node->notes[NOTE_RETIRING])
@@ -232,39 +246,27 @@ static void decide(const Pass *pass, const Member *member, Json *seen_entry, Jso
         node_patch_note(node, patch, NOTE_CORDONED, NULL);
 }
 
-static int cost_of(const Member *member)
+/* Admitting only ever takes room away, so once one of a cohort is refused, the rest are. */
+static void choose(const Pass *pass)
 {
-    /* One that is out already costs nothing. One whose pods are not counted comes between the idle and the busy. */
-    return member->unconfigured || member->node->unschedulable || !member->node->ready ? -1
-           : member->load_counted                                                      ? 2 * member->load
-                                                                                       : 1;
-}
+    Decisions *decisions = pass->decisions;
+    while (!g_sequence_is_empty(pass->candidates)) {
+        GSequenceIter *best = g_sequence_get_begin_iter(pass->candidates);
+        Candidate candidate = *(Candidate *)g_sequence_get(best);
+        g_sequence_remove(best);
 
-static int compare_candidates(const void *a, const void *b, void *gate)
-{
-    const Member *first = *(Member *const *)a;
-    const Member *second = *(Member *const *)b;
-    return (gate_domain_is_begun(gate, second) - gate_domain_is_begun(gate, first)) ?: (second->failed - first->failed) ?: (cost_of(first) - cost_of(second))
-               ?: strcmp(first->name, second->name);
-}
-
-GPtrArray *admit_choose(Gate *gate, GPtrArray *candidates, int64_t *earliest)
-{
-    GPtrArray *chosen = g_ptr_array_new();
-    g_ptr_array_sort_with_data(candidates, compare_candidates, gate);
-    size_t kept = 0;
-    ARRAY_FOREACH (Member, member, candidates) {
-        Obstacle obstacle = gate_check_admission(gate, member, false);
-        keep_earliest(earliest, obstacle.until);
-        if (obstacle.code) {
-            candidates->pdata[kept++] = member;
+        Obstacle obstacle =
+            candidate.refused ? (Obstacle){0} : gate_check_admission(pass->gate, candidate.member, false);
+        keep_earliest(&decisions->wake_at, obstacle.until);
+        candidate.refused |= obstacle.code != NULL;
+        if (!candidate.refused)
+            gate_note_admission(pass->gate, candidate.member);
+        else if (decisions->waiting->len > json_length(pass->slots) + decisions->admitted->len)
             continue;
-        }
-        gate_note_admission(gate, member);
-        g_ptr_array_add(chosen, member);
+        g_ptr_array_add(candidate.refused ? decisions->waiting : decisions->admitted, (Member *)candidate.member);
+        candidate.member = cohort_next(candidate.member);
+        add_candidate(pass, candidate);
     }
-    g_ptr_array_set_size(candidates, (int)kept);
-    return chosen;
 }
 
 static void add_write(Decisions *decisions, const Member *member, Json *patch)
@@ -297,32 +299,42 @@ static void announce_next_wave(const Pass *pass)
     }
 }
 
+/* Returns whether there was anything to do for MEMBER, besides a slot. */
+static bool decide_and_write(const Pass *pass, const Member *member)
+{
+    g_autoptr(Json) patch = resource_new_patch(NULL);
+    decide(pass, member, json_at(pass->fleet->slots, member->name), patch);
+    if (member->observing ? may_retarget(pass, member)
+                          : member->node->notes[NOTE_NEXT] && !member_needs_retarget(member))
+        patch_next(member, member->observing && member_needs_retarget(member), patch);
+    if (node_patch_is_empty(patch))
+        return false;
+    add_write(pass->decisions, member, g_steal_pointer(&patch));
+    return true;
+}
+
 Decisions admit(const Fleet *fleet, int64_t now)
 {
-    Decisions decisions = {.waiting = g_ptr_array_new(), .writes = array_new(write_free), .serving = g_ptr_array_new()};
-    g_autoptr(Json) seen = admit_read_ledger(fleet);
+    Decisions decisions = {.admitted = g_ptr_array_new(),
+                           .waiting = g_ptr_array_new(),
+                           .writes = array_new(write_free),
+                           .serving = g_ptr_array_new()};
     g_autoptr(Json) slots = json_map();
-    Pass pass = {fleet, now, slots, NULL, &decisions};
-    JSON_FOREACH_MEMBER (name, entry, seen)
+    g_autoptr(GSequence) candidates = g_sequence_new(g_free);
+    Pass pass = {fleet, now, slots, NULL, &decisions, candidates};
+    JSON_FOREACH_MEMBER (name, entry, fleet->slots)
         json_set(slots, name, review_entry(&pass, name, entry));
     g_autoptr(Gate) gate = pass.gate = gate_new(fleet, slots, now);
 
-    g_autoptr(Json) patch = NULL;
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
-        patch = patch ?: resource_new_patch(NULL);
-        decide(&pass, member, json_at(seen, member->name), patch);
-        if (member->observing ? may_retarget(&pass, member)
-                              : member->node->notes[NOTE_NEXT] && !member_needs_retarget(member))
-            patch_next(member, member->observing && member_needs_retarget(member), patch);
-        if (!node_patch_is_empty(patch))
-            add_write(&decisions, member, g_steal_pointer(&patch));
-    }
+    COHORT_FOREACH(cohort, fleet)
+    for (const Member *member = cohort_first(cohort); member && decide_and_write(&pass, member);)
+        member = cohort_next(member);
 
-    decisions.admitted = admit_choose(gate, decisions.waiting, &decisions.wake_at);
+    choose(&pass);
     ARRAY_FOREACH (const Member, member, decisions.admitted)
         json_set(slots, member->name, entry_for(member, json_number(member->cards->len)));
     announce_next_wave(&pass);
-    if (!json_object_equal(slots, seen))
+    if (!json_object_equal(slots, fleet->slots))
         decisions.ledger = json_ref(slots);
     return decisions;
 }

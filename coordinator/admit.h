@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     Json *ledger;        /* the slots to swap in for the version that was seen, or NULL */
     GPtrArray *admitted; /* the members that this swap admits */
-    GPtrArray *waiting;  /* the members that want a slot and do not get one, best first */
+    GPtrArray *waiting;  /* of the members that want a slot and do not get one, the next to go, best first */
     GPtrArray *writes;   /* NodeWrite */
     GPtrArray *serving;  /* the members whose pending request, for a drain or for its end, is to be served */
     int64_t wake_at;
@@ -28,14 +28,9 @@ Decisions admit(const Fleet *fleet, int64_t now);
 void decisions_done(Decisions *decisions);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Decisions, decisions_done)
 
-/* The ledger's slots; empty if there is no ledger. */
-Json *admit_read_ledger(const Fleet *fleet);
 Json *admit_ledger_object(const Fleet *fleet, Json *slots);
 
 bool admit_wants_slot(const Member *member);
-
-/* Those of CANDIDATES that GATE lets through, best first. They are noted in it, and removed from CANDIDATES. */
-GPtrArray *admit_choose(Gate *gate, GPtrArray *candidates, int64_t *earliest);
 
 /* The patch for a drain that ran out of time: it is undone and gives up its slot, and may ask again after a backoff. */
 void admit_give_up(const Member *member, const char *blocker, int64_t now, Json *patch);

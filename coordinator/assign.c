@@ -161,7 +161,7 @@ static void choose_policy(const Fleet *fleet, Member *member)
     }
 }
 
-static void assign(const Fleet *fleet, const GPtrArray *pools, const GPtrArray *sets, Member *member)
+static void assign(Fleet *fleet, const GPtrArray *pools, const GPtrArray *sets, Member *member)
 {
     choose_policy(fleet, member);
 
@@ -174,18 +174,28 @@ static void assign(const Fleet *fleet, const GPtrArray *pools, const GPtrArray *
         choose_set(fleet, sets, member, card);
         choose_card_target(fleet, sets, member, card);
         json_set(dpus, card->serial, json_text(card->wanted));
+        fleet->cards_moved |= !card->set && (card->desired || card->recorded);
     }
     intern_into(&member->wanted_dpus, json_length(dpus) ? json_format(dpus) : NULL);
-    member->assigned = true;
-    member->cards_synced = member->metadata_synced = false;
+    cohort_join(fleet, member);
+    if (member->cards->len)
+        g_hash_table_add(fleet->cards_due, g_strdup(member->name));
+    if (member->policy->node_metadata || member->borrowed || member->node->notes[NOTE_METADATA])
+        g_hash_table_add(fleet->metadata_due, g_strdup(member->name));
 }
 
 void fleet_assign(Fleet *fleet)
 {
+    if (fleet->reassign)
+        FLEET_FOREACH (Member, member, fleet, KIND_NODE)
+            fleet_unassign(fleet, member);
+    fleet->cards_moved |= fleet->reassign;
+    fleet->reassign = false;
+
     g_autoptr(GPtrArray) pools = fleet_list(fleet, KIND_POOL);
     g_autoptr(GPtrArray) sets = fleet_list(fleet, KIND_SET);
-    FLEET_FOREACH (Member, member, fleet, KIND_NODE)
-        if (fleet->reassign || !member->assigned)
-            assign(fleet, pools, sets, member);
-    fleet->reassign = false;
+    TABLE_FOREACH (const char, name, fleet->unassigned)
+        if (fleet_member(fleet, name))
+            assign(fleet, pools, sets, fleet_member(fleet, name));
+    g_hash_table_remove_all(fleet->unassigned);
 }

@@ -67,6 +67,11 @@ Fleet *fleet_new(const char *namespace, const char *target_namespace)
                      .protected = table_new(protected_free),
                      .image_problems = table_new(g_free),
                      .default_policy = policy_new(NULL),
+                     .slots = json_map(),
+                     .cohorts_by_key = g_hash_table_new(g_bytes_hash, g_bytes_equal),
+                     .unassigned = table_new(NULL),
+                     .cards_due = table_new(NULL),
+                     .metadata_due = table_new(NULL),
                      .annotation_keys = json_of(note_key(NOTE_NO_SCALE_DOWN), json_flag(true))};
     for (Kind kind = 0; kind < KIND_COUNT; kind++)
         fleet->objects[kind] = kind == KIND_NODE  ? table_new(member_free)
@@ -79,8 +84,15 @@ void fleet_free(Fleet *fleet)
 {
     if (!fleet)
         return;
+    FLEET_FOREACH (Member, member, fleet, KIND_NODE)
+        cohort_leave(fleet, member);
     for (Kind kind = 0; kind < KIND_COUNT; kind++)
         g_hash_table_unref(fleet->objects[kind]);
+    json_free(fleet->slots);
+    g_hash_table_unref(fleet->cohorts_by_key);
+    g_hash_table_unref(fleet->unassigned);
+    g_hash_table_unref(fleet->cards_due);
+    g_hash_table_unref(fleet->metadata_due);
     g_hash_table_unref(fleet->claims);
     g_hash_table_unref(fleet->devices);
     g_hash_table_unref(fleet->protected);
@@ -106,6 +118,14 @@ GPtrArray *fleet_list(const Fleet *fleet, Kind kind)
     return list;
 }
 
+void fleet_unassign(Fleet *fleet, Member *member)
+{
+    if (!member)
+        return;
+    cohort_leave(fleet, member);
+    g_hash_table_add(fleet->unassigned, g_strdup(member->name));
+}
+
 /* An index maps a string to a set of strings. */
 static void index_set(GHashTable *index, const char *key, const char *item, bool present)
 {
@@ -124,7 +144,7 @@ static void reassign_holders_of(Fleet *fleet, const char *serial)
     GHashTable *nodes = name ? g_hash_table_lookup(fleet->claims, name) : NULL;
     if (nodes)
         TABLE_FOREACH (const char, node, nodes)
-            fleet_member(fleet, node)->assigned = false;
+            fleet_unassign(fleet, fleet_member(fleet, node));
 }
 
 static void claim_cards(Fleet *fleet, const Member *member, bool claimed)
@@ -144,6 +164,27 @@ static Labels *pick_annotations(const Fleet *fleet, Json *node)
     return labels_new(picked);
 }
 
+static char *describe_cards(const Member *member)
+{
+    GString *text = g_string_new(member->node->notes[NOTE_INVENTORY] ? "known" : "");
+    CARD_FOREACH (card, member)
+        g_string_append_printf(text, " %s %s %d", card->serial, card->address ?: "", card->present);
+    return g_string_free(text, false);
+}
+
+static void update_slots(Fleet *fleet, Json *ledger)
+{
+    g_autoptr(Json) before = fleet->slots;
+    g_autoptr(Json) slots = json_parse(json_string_at(ledger, "data", "slots"), NULL);
+    fleet->slots = json_is_object(slots) ? json_ref(slots) : json_map();
+    JSON_FOREACH_MEMBER (name, entry, before)
+        if (!json_at(fleet->slots, name))
+            fleet_unassign(fleet, fleet_member(fleet, name));
+    JSON_FOREACH_MEMBER (name, entry, fleet->slots)
+        if (!json_at(before, name))
+            fleet_unassign(fleet, fleet_member(fleet, name));
+}
+
 static FleetChange update_node(Fleet *fleet, const char *key, Json *json)
 {
     Member *member = fleet_member(fleet, key);
@@ -155,11 +196,13 @@ static FleetChange update_node(Fleet *fleet, const char *key, Json *json)
         return CHANGE_NONE;
     }
 
+    g_autofree char *cards_before = member ? describe_cards(member) : NULL;
+    fleet->cards_moved |= !member || !node || !labels_equal(member->node->labels, node->labels);
+    fleet_unassign(fleet, member);
     if (member)
         claim_cards(fleet, member, false);
     if (!node) {
         g_hash_table_remove(fleet->objects[KIND_NODE], key);
-        fleet->reassign = true;
         return CHANGE_STATE;
     }
     if (!member)
@@ -170,6 +213,9 @@ static FleetChange update_node(Fleet *fleet, const char *key, Json *json)
     member->annotations = g_steal_pointer(&annotations);
     member->annotation_keys = json_length(fleet->annotation_keys);
     claim_cards(fleet, member, true);
+    fleet_unassign(fleet, member);
+    g_autofree char *cards = describe_cards(member);
+    fleet->cards_moved |= !str_equal(cards, cards_before);
 
     /* It may be a card's own Node, whose labels come from its host's DPUSet. */
     const char *dash = strrchr(key, '-');
@@ -205,8 +251,9 @@ static void note_card_object(Fleet *fleet, Kind kind, const Object *object, bool
         index_set(fleet->devices, name, object->key, present);
     reassign_holders_of(fleet, serial);
     Member *host = fleet_member(fleet, json_string_at(json, "spec", "dpuNodeName"));
-    if (host)
-        host->assigned = false;
+    const Card *card = host ? member_card(host, serial) : NULL;
+    fleet->cards_moved |= !card || !card->present || object->deleting || (kind == KIND_DPU && !card->desired);
+    fleet_unassign(fleet, host);
 }
 
 /* Of a Job, only how it has ended matters. */
@@ -220,6 +267,8 @@ FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
 {
     if (kind == KIND_NODE)
         return update_node(fleet, key, json);
+    if (kind == KIND_LEDGER)
+        update_slots(fleet, json);
     if (kind == KIND_SEAL) {
         str_take(&fleet->seal_key, json_strdup_at(json, "data", "key"));
         fleet->reassign = true;
@@ -255,7 +304,7 @@ FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
 
     g_autofree char *bearing = json && kinds[kind].read ? owner_bearing((Owner *)object) : NULL;
     bool target_came_or_went = (kind == KIND_TARGET || kind == KIND_MACHINE_CONFIG) && existed != (json != NULL);
-    fleet->reassign |= kind == KIND_POLICY || target_came_or_went || !str_equal(bearing, bearing_before);
+    fleet->reassign |= target_came_or_went || !str_equal(bearing, bearing_before);
     fleet->unsettled |= is_input;
     return is_input ? CHANGE_INPUT : CHANGE_STATE;
 }
@@ -290,7 +339,9 @@ Protected *fleet_protected(Fleet *fleet, const char *policy)
 void fleet_update_protected(Fleet *fleet, const char *policy, const char *key, Json *json)
 {
     Protected *protected = fleet_protected(fleet, policy);
-    index_set(protected->pods_by_node, g_hash_table_lookup(protected->nodes_by_pod, key), key, false);
+    const char *before = g_hash_table_lookup(protected->nodes_by_pod, key);
+    fleet_unassign(fleet, fleet_member(fleet, before));
+    index_set(protected->pods_by_node, before, key, false);
     g_hash_table_remove(protected->nodes_by_pod, key);
 
     const char *node = json_string_at(json, "spec", "nodeName");
@@ -298,4 +349,5 @@ void fleet_update_protected(Fleet *fleet, const char *policy, const char *key, J
         return;
     g_hash_table_insert(protected->nodes_by_pod, g_strdup(key), g_strdup(node));
     index_set(protected->pods_by_node, node, key, true);
+    fleet_unassign(fleet, fleet_member(fleet, node));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/kube/watch.h"
-#include "coordinator/member.h"
+#include "coordinator/cohort.h"
 #include "coordinator/owner.h"
 
 #define DEFAULT_NAMESPACE "refit-system"
@@ -53,8 +53,17 @@ struct Fleet {
     char *seal_key;
     Json *annotation_keys; /* those that any nodeMetadata has named; of a Node's other annotations none is kept */
 
-    bool unsettled; /* an input has changed since the last render */
-    bool reassign;  /* every member needs fleet_assign() */
+    bool unsettled;   /* an input has changed since the last render */
+    bool reassign;    /* every member needs fleet_assign() */
+    bool cards_moved; /* a DPU or a DPUDevice may have lost its card */
+
+    /* So that the work after a change does not grow with the fleet: */
+    Json *slots; /* the ledger's */
+    GQueue cohorts;
+    GHashTable *cohorts_by_key;
+    GHashTable *unassigned;   /* these three are sets of node names */
+    GHashTable *cards_due;    /* their DPU objects have to be seen to */
+    GHashTable *metadata_due; /* and their nodeMetadata */
 };
 
 const Resource *kind_resource(Kind kind);
@@ -89,5 +98,7 @@ const Object *fleet_device(const Fleet *fleet, const char *serial, const char *n
 void fleet_update_protected(Fleet *fleet, const char *policy, const char *key, Json *json);
 Protected *fleet_protected(Fleet *fleet, const char *policy);
 
+/* Takes MEMBER, which may be NULL, out of its cohort until the next fleet_assign(). */
+void fleet_unassign(Fleet *fleet, Member *member);
 /* Brings each member's pool, policy, sets and wanted target up to date. */
 void fleet_assign(Fleet *fleet);

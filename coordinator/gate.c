@@ -9,7 +9,7 @@ typedef struct {
     size_t size;
     size_t out;
     const Member *witnesses[2]; /* two of those that are out, so that one is not the node that asks */
-    size_t begun;               /* of a domain: nodes that already have what they should */
+    bool begun;                 /* of a domain: a node already has what it should */
     size_t domains_out;         /* of a policy */
     GHashTable *domains;        /* of a policy: interned label value to Group */
     GHashTable *canaries;       /* of a policy: interned target to Canary */
@@ -93,7 +93,8 @@ static void count(Group *group, const Member *member, size_t size, int out)
         group->witnesses[group->witnesses[0] != NULL] = member;
 }
 
-/* SIZE is 1 for the first count of a member. OUT is the change in whether it is out. */
+/* In the first count of a member, SIZE is how many it stands for, and later 0. OUT is the change in whether it is out.
+ */
 static void count_member(Gate *gate, const Member *member, size_t size, int out)
 {
     Group *domain = domain_of(gate, member);
@@ -107,7 +108,7 @@ static void count_member(Gate *gate, const Member *member, size_t size, int out)
         policy->domains_out -= domain->out > 0;
         count(domain, member, size, out);
         policy->domains_out += domain->out > 0;
-        domain->begun += !size || member_is_updated(member) || member->slot.held;
+        domain->begun |= !size || member_is_updated(member) || member->slot.held;
     }
     CARD_FOREACH (card, member)
         if (card->set)
@@ -140,23 +141,23 @@ static size_t parts_of(const Member *member, Part parts[NODE_MAX_CARDS + 1])
     return total;
 }
 
-static void count_canary(const Gate *gate, const Member *member, Part part)
+static void count_canary(const Gate *gate, const Member *member, size_t size, Part part)
 {
     Canary *canary = canary_of(gate, member, part.name);
     /* One that has given up its slot is no canary any more: two of those could wait for each other. */
     bool ended = part.given && (!part.pending || member_failed_target(member));
-    canary->started += ended || member->slot.held || json_at(gate->slots, member->name);
+    canary->started += ended || member->slot.held || json_at(gate->slots, member->name) ? size : 0;
     if (part.pending || member->slot.held || !member->node->ready || node_is_failing(member->node))
         return;
     int64_t soaked_at = member->slot.time + member->policy->canary_soak;
-    canary->healthy++;
+    canary->healthy += size;
     if (!gate->now || soaked_at <= gate->now)
         canary->soaked++;
     else
         canary->next_soaked = MIN(canary->next_soaked ?: INT64_MAX, soaked_at);
 }
 
-static void count_parts(Gate *gate, const Member *member)
+static void count_parts(Gate *gate, const Member *member, size_t size)
 {
     /* A failure at a combination that is no longer wanted says nothing about its other half. */
     bool failed = member_failed_target(member);
@@ -165,13 +166,25 @@ static void count_parts(Gate *gate, const Member *member)
     Part parts[NODE_MAX_CARDS + 1];
     for (size_t i = 0, total = parts_of(member, parts); i < total; i++) {
         if (member->policy->canary_nodes)
-            count_canary(gate, member, parts[i]);
+            count_canary(gate, member, size, parts[i]);
         /* After a hook, the cards already have the target that has failed it. */
         if (!failed || !(parts[i].pending || (member->hook_failed && i)))
             continue;
         if (!g_hash_table_contains(gate->failures, parts[i].name))
             g_hash_table_insert(gate->failures, (char *)parts[i].name, g_ptr_array_new());
         g_ptr_array_add(g_hash_table_lookup(gate->failures, parts[i].name), (Member *)member);
+    }
+}
+
+static void count_cohort(Gate *gate, const Cohort *cohort)
+{
+    /* One by one only where it matters which: those that are out are named, and each canary has its own soak. */
+    const Member *first = cohort_first(cohort);
+    bool out = is_out(gate, first);
+    bool singly = out || cohort_size(cohort) <= (size_t)first->policy->canary_nodes;
+    for (const Member *member = first; member; member = singly ? cohort_next(member) : NULL) {
+        count_member(gate, member, singly ? 1 : cohort_size(cohort), out);
+        count_parts(gate, member, singly ? 1 : cohort_size(cohort));
     }
 }
 
@@ -192,10 +205,8 @@ Gate *gate_new(const Fleet *fleet, Json *slots, int64_t now)
         gate->strangers++;
         gate->strangers_cards += (size_t)CLAMP(json_int_at(slot, "cards"), 0, NODE_MAX_CARDS);
     }
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
-        count_member(gate, member, 1, is_out(gate, member));
-        count_parts(gate, member);
-    }
+    COHORT_FOREACH(cohort, fleet)
+    count_cohort(gate, cohort);
     return gate;
 }
 

@@ -17,7 +17,8 @@ typedef struct {
 void obstacle_done(Obstacle *obstacle);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Obstacle, obstacle_done)
 
-/* SLOTS is the ledger. A NOW of 0 ignores all that time or a pod's end removes, so as to look ahead. */
+/* SLOTS is the ledger, or a part of it. A NOW of 0 ignores all that time or a pod's end removes, so as to look ahead.
+ */
 Gate *gate_new(const Fleet *fleet, Json *slots, int64_t now);
 void gate_free(Gate *gate);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gate, gate_free)

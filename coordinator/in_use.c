@@ -2,11 +2,12 @@
 
 #include "common/text.h"
 
-static void count(GHashTable *counts, const char *target)
+static void count(GHashTable *counts, const Cohort *cohort, const char *target)
 {
     if (target)
-        g_hash_table_insert(counts, (char *)target,
-                            GINT_TO_POINTER(GPOINTER_TO_INT(g_hash_table_lookup(counts, target)) + 1));
+        g_hash_table_insert(
+            counts, (char *)target,
+            GINT_TO_POINTER(GPOINTER_TO_INT(g_hash_table_lookup(counts, target)) + (int)cohort_size(cohort)));
 }
 
 static const char *image_of(const Fleet *fleet, const char *target, Json **ret_holder)
@@ -20,11 +21,13 @@ Json *in_use_list(const Fleet *fleet, const Owner *owner)
 {
     /* Targets are interned. */
     g_autoptr(GHashTable) by_target = g_hash_table_new(NULL, NULL);
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+    COHORT_FOREACH(cohort, fleet)
+    {
+        const Member *member = cohort_first(cohort);
         bool whole = !owner || member->governor == owner;
-        count(by_target, whole || member->pool == owner ? member->node->notes[NOTE_CURRENT_CONFIG] : NULL);
+        count(by_target, cohort, whole || member->pool == owner ? member->node->notes[NOTE_CURRENT_CONFIG] : NULL);
         CARD_FOREACH (card, member)
-            count(by_target, whole || card->set == owner ? card->current : NULL);
+            count(by_target, cohort, whole || card->set == owner ? card->current : NULL);
     }
 
     g_autoptr(Json) by_image = json_map();

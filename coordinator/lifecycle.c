@@ -56,7 +56,9 @@ void lifecycles_free(Lifecycles *all)
 static Needs survey(const Fleet *fleet, const Gate *gate, const Owner *policy)
 {
     Needs needs = {json_list(), json_list()};
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+    COHORT_FOREACH(cohort, fleet)
+    {
+        const Member *member = cohort_first(cohort);
         if (member->governor != policy || !member_is_adopted(member))
             continue;
         rollout_list_targets(member, needs.ahead, needs.reached);

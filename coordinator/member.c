@@ -146,7 +146,6 @@ void member_set(Member *member, Node *node)
     member->unconfigured = json_find(taints, "key", TAINT_UNCONFIGURED) != NULL;
     member->control_plane = labels_get(node->labels, "node-role.kubernetes.io/control-plane") ||
                             labels_get(node->labels, "node-role.kubernetes.io/master");
-    member->assigned = false;
 }
 
 bool member_is_adopted(const Member *member)

@@ -5,6 +5,7 @@
 #include "coordinator/owner.h"
 
 typedef struct Fleet Fleet;
+typedef struct Cohort Cohort;
 
 /* The `retiring` annotation. */
 #define RETIRING_BEGUN "Draining"
@@ -57,18 +58,18 @@ typedef struct {
     bool unconfigured;
 
     /* From fleet_assign(): */
-    bool assigned;
+    Cohort *cohort; /* NULL until it is assigned */
+    GSequenceIter *place;
     Owner *pool;
     const Owner *rival_pool; /* a second custom pool, which leaves the node in none */
     const Policy *policy;
     const Owner *governor; /* the policy's object, or NULL */
     bool borrowed;         /* a surge has brought it */
     bool retiring;         /* a surge is to take it away */
-    bool metadata_synced;
+
     char *wanted_config;
     char *wanted_dpus;
     bool waits_for_render;
-    bool cards_synced; /* its DPU objects have been seen to since */
 
     int load; /* pods that a drain would evict, when last counted */
     int64_t load_counted;

@@ -1,7 +1,6 @@
 #include "coordinator/metrics.h"
 
 #include "common/metrics.h"
-#include "coordinator/admit.h"
 #include "coordinator/report.h"
 
 typedef struct {
@@ -10,17 +9,18 @@ typedef struct {
 
 static void add_nodes(GString *text, const Fleet *fleet, int64_t now)
 {
-    g_autoptr(Json) slots = admit_read_ledger(fleet);
-    g_autoptr(Gate) gate = gate_new(fleet, slots, now);
+    g_autoptr(Gate) gate = gate_new(fleet, fleet->slots, now);
     g_autoptr(GHashTable) by_pool = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(Json) failures = json_map();
     int64_t oldest = 0;
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+    COHORT_FOREACH(cohort, fleet)
+    {
+        const Member *member = cohort_first(cohort);
         g_auto(Verdict) verdict = report_member(gate, member, false);
         const char *pool = member->pool ? member->pool->object.name : "";
         if (!g_hash_table_contains(by_pool, pool))
             g_hash_table_insert(by_pool, (char *)pool, g_new0(Counts, 1));
-        ((Counts *)g_hash_table_lookup(by_pool, pool))->standings[verdict.standing]++;
+        ((Counts *)g_hash_table_lookup(by_pool, pool))->standings[verdict.standing] += cohort_size(cohort);
         if (verdict.standing == STANDING_FAILED) {
             const char *code = error_code_name(error_code_from_name(verdict.code));
             json_set(failures, code, json_number(json_int_at(failures, code) + 1));
@@ -39,7 +39,7 @@ static void add_nodes(GString *text, const Fleet *fleet, int64_t now)
     JSON_FOREACH_MEMBER (code, count, failures)
         metrics_add(text, "refit_failed_nodes", STRV("code", code), (double)json_as_int(count, 0));
     metrics_declare(text, "refit_slots", "gauge", "Nodes that are admitted to an update.");
-    metrics_add(text, "refit_slots", NULL, (double)json_length(slots));
+    metrics_add(text, "refit_slots", NULL, (double)json_length(fleet->slots));
     metrics_declare(text, "refit_oldest_slot_timestamp_seconds", "gauge", "When the oldest slot was granted.");
     if (oldest)
         metrics_add(text, "refit_oldest_slot_timestamp_seconds", NULL, (double)oldest / SECOND);

@@ -117,20 +117,21 @@ static Json *patch_for(const Member *member)
     return patch;
 }
 
+static bool sync_metadata(Fleet *fleet, Writer *writer, Member *member)
+{
+    /* A node effect may set the same keys, and has the last word while it lasts. The end of each of these is an event.
+     */
+    if (member->policy->problem || node_is_held(member->node) || member->node->notes[NOTE_EFFECT] ||
+        member->annotation_keys != json_length(fleet->annotation_keys))
+        return true;
+    g_autoptr(Json) patch = patch_for(member);
+    if (node_patch_is_empty(patch))
+        return true;
+    writer_patch(writer, KIND_NODE, NULL, member->name, g_steal_pointer(&patch));
+    return false;
+}
+
 void node_metadata_write(Fleet *fleet, Writer *writer)
 {
-    FLEET_FOREACH (Member, member, fleet, KIND_NODE) {
-        const Node *node = member->node;
-        if (member->metadata_synced ||
-            !(member->policy->node_metadata || member->borrowed || node->notes[NOTE_METADATA]))
-            continue;
-        /* A node effect may set the same keys, and has the last word while it lasts. */
-        if (member->policy->problem || node_is_held(node) || node->notes[NOTE_EFFECT] || writer_is_saturated(writer) ||
-            member->annotation_keys != json_length(fleet->annotation_keys))
-            continue;
-        g_autoptr(Json) patch = patch_for(member);
-        member->metadata_synced = node_patch_is_empty(patch);
-        if (!member->metadata_synced)
-            writer_patch(writer, KIND_NODE, NULL, member->name, g_steal_pointer(&patch));
-    }
+    writer_work_through(writer, fleet, fleet->metadata_due, sync_metadata);
 }

@@ -144,18 +144,22 @@ void owner_read_set(Owner *set)
 
 void owner_read_policy(Owner *policy)
 {
-    reread(policy);
-    policy_free(policy->policy);
-    policy->policy = policy_new(policy->json);
+    /* Members point to the Policy, and its status changes with every node that is updated. */
+    g_autoptr(Json) before = json_ref(json_at(policy->json, "spec"));
+    if (!json_object_equal(reread(policy), before) || !policy->policy) {
+        policy_free(policy->policy);
+        policy->policy = policy_new(policy->json);
+    }
     policy->rollout = json_at(policy->json, "status", "rollout");
     policy->problem = g_strdup(policy->policy->problem);
 }
 
 char *owner_bearing(const Owner *owner)
 {
-    g_autoptr(Json) parts =
-        json_of("spec", json_ref(json_at(owner->json, "spec")), "metadata", json_ref(json_at(owner->json, "metadata")),
-                "deleting", json_flag(owner->object.deleting));
+    g_autoptr(Json) parts = json_of(
+        "spec", json_ref(json_at(owner->json, "spec")), "metadata", json_ref(json_at(owner->json, "metadata")),
+        "deleting", json_flag(owner->object.deleting), "new", json_ref(json_at(owner->rollout, "surge", "newNodes")),
+        "leaving", json_ref(json_at(owner->rollout, "surge", "leavingNodes")));
     return digest_of_json(parts, 32);
 }
 

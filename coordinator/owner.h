@@ -55,7 +55,7 @@ void owner_read_pool(Owner *pool);
 void owner_read_set(Owner *set);
 void owner_read_policy(Owner *policy);
 
-/* A digest of all in it that bears on its nodes, which its status does not. */
+/* A digest of all in it that bears on its nodes, which most of its status does not. */
 char *owner_bearing(const Owner *owner);
 
 /* The target that it is to have: the rendered one, or the one that it was rolled back to from there. */

@@ -45,10 +45,12 @@ Json *pool_hooks_advance(const Fleet *fleet, Writer *writer, const Owner *policy
         if (!advance(&call, entry))
             json_set(pools, name, NULL);
     }
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE)
-        if (member->governor == policy && member->pool && !member->pool->object.deleting &&
-            !json_at(pools, member->pool->object.name))
-            json_set(pools, member->pool->object.name, json_of("stage", json_text(STAGE_PRESENT)));
+    COHORT_FOREACH(cohort, fleet)
+    {
+        const Owner *pool = cohort_first(cohort)->governor == policy ? cohort_first(cohort)->pool : NULL;
+        if (pool && !pool->object.deleting && !json_at(pools, pool->object.name))
+            json_set(pools, pool->object.name, json_of("stage", json_text(STAGE_PRESENT)));
+    }
     return json_length(pools) ? g_steal_pointer(&pools) : NULL;
 }
 

@@ -70,7 +70,8 @@ static bool render_pool(const Fleet *fleet, Owner *pool, GError **error)
     if (!config)
         return false;
 
-    g_autofree char *name = render_name(pool->object.name, config);
+    g_autofree char *digest = config_digest(config);
+    g_autofree char *name = render_name(pool->object.name, digest);
     g_autoptr(Json) rendered = resource_new_object(&RESOURCE_MACHINE_CONFIG, NULL, name);
     resource_annotate(rendered, ANNOTATION_RENDERED_FOR, pool->object.name);
     g_autoptr(Json) image = json_of("kind", json_text("OSImage"), "image", json_text(config->os_image));

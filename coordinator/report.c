@@ -164,20 +164,22 @@ static void keep_first(const Member **first, const Member *member)
         *first = member;
 }
 
+/* MEMBER stands for its cohort. */
 static void add(Summary *summary, const Gate *gate, const Member *member, bool updated, bool concerned)
 {
     const Node *node = member->node;
     bool available = node->ready && !node->unschedulable;
-    summary->total++;
-    summary->updated += updated;
-    summary->ready += updated && available;
-    summary->unavailable += !available || member->slot.held;
+    size_t size = cohort_size(member->cohort);
+    summary->total += size;
+    summary->updated += updated ? size : 0;
+    summary->ready += updated && available ? size : 0;
+    summary->unavailable += !available || member->slot.held ? size : 0;
     if (!concerned || (updated && !node_is_failing(node) && !member->slot.held))
         return;
 
     g_auto(Verdict) verdict = report_member(gate, member, false);
-    summary->degraded += node_is_failing(node);
-    summary->updating += verdict.standing == STANDING_UPDATING;
+    summary->degraded += node_is_failing(node) ? size : 0;
+    summary->updating += verdict.standing == STANDING_UPDATING ? size : 0;
     if (node_is_failing(node))
         keep_first(&summary->failed, member);
     else if (verdict.standing == STANDING_BLOCKED || verdict.standing == STANDING_UNMANAGED)
@@ -187,7 +189,9 @@ static void add(Summary *summary, const Gate *gate, const Member *member, bool u
 Summary report_pool(const Fleet *fleet, const Gate *gate, const Owner *pool)
 {
     Summary summary = {0};
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+    COHORT_FOREACH(cohort, fleet)
+    {
+        const Member *member = cohort_first(cohort);
         char *const *notes = member->node->notes;
         bool updated = pool->target && str_equal(notes[NOTE_CURRENT_CONFIG], pool->target) &&
                        notes[NOTE_CURRENT_CONFIG] == notes[NOTE_DESIRED_CONFIG] &&
@@ -208,10 +212,12 @@ bool report_card_is_current(const Card *card)
 Summary report_set(const Fleet *fleet, const Gate *gate, const Owner *set)
 {
     Summary summary = {0};
-    FLEET_FOREACH (const Member, member, fleet, KIND_NODE) {
+    COHORT_FOREACH(cohort, fleet)
+    {
+        const Member *member = cohort_first(cohort);
         CARD_FOREACH (card, member) {
             if (card->rival_set == set) {
-                summary.overlapping++;
+                summary.overlapping += cohort_size(cohort);
                 summary.rival = card->set;
             }
             if (card->set != set)
@@ -219,7 +225,7 @@ Summary report_set(const Fleet *fleet, const Gate *gate, const Owner *set)
             bool pending = card_changes(card) || card->contested || set->paused;
             bool current = report_card_is_current(card);
             add(&summary, gate, member, current && !member->slot.held, pending || (current && member->slot.held));
-            summary.outdated += !current && !pending && set->target;
+            summary.outdated += !current && !pending && set->target ? cohort_size(cohort) : 0;
         }
     }
     return summary;

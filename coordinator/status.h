@@ -15,4 +15,4 @@ void status_write_cards(Fleet *fleet, Writer *writer);
 bool status_dpu_belongs_to(const Object *dpu, const Owner *set);
 
 /* Deletes the DPUs and DPUDevices whose cards are gone, or are no longer selected. */
-void status_collect_cards(const Fleet *fleet, Writer *writer);
+void status_collect_cards(Fleet *fleet, Writer *writer);

@@ -242,18 +242,21 @@ static bool sync_dpu(const Fleet *fleet, Writer *writer, const Member *member, C
                              dpu_status(fleet, member, card, json, problem));
 }
 
+static bool sync_cards(Fleet *fleet, Writer *writer, Member *member)
+{
+    bool synced = true;
+    cohort_leave(fleet, member);
+    CARD_FOREACH (card, member) {
+        bool device_synced = !card->present || card->contested || sync_device(fleet, writer, member, card);
+        synced = (!card->set || sync_dpu(fleet, writer, member, card)) && device_synced && synced;
+    }
+    cohort_join(fleet, member);
+    return synced;
+}
+
 void status_write_cards(Fleet *fleet, Writer *writer)
 {
-    FLEET_FOREACH (Member, member, fleet, KIND_NODE) {
-        if (member->cards_synced || writer_is_saturated(writer))
-            continue;
-        member->cards_synced = true;
-        CARD_FOREACH (card, member) {
-            bool device_synced = !card->present || card->contested || sync_device(fleet, writer, member, card);
-            member->cards_synced =
-                (!card->set || sync_dpu(fleet, writer, member, card)) && device_synced && member->cards_synced;
-        }
-    }
+    writer_work_through(writer, fleet, fleet->cards_due, sync_cards);
 }
 
 static bool has_card_at(const Member *member, const char *slot)
@@ -298,11 +301,17 @@ static bool is_dpu_needed(const Fleet *fleet, const Object *dpu)
            !has_card_at(member, labels_get(dpu->labels, DPF_PREFIX "dpudevice-pciAddress"));
 }
 
-void status_collect_cards(const Fleet *fleet, Writer *writer)
+void status_collect_cards(Fleet *fleet, Writer *writer)
 {
-    FLEET_FOREACH (const Object, dpu, fleet, KIND_DPU)
-        if (!is_dpu_needed(fleet, dpu) && !writer_is_saturated(writer))
+    if (!fleet->cards_moved)
+        return;
+    fleet->cards_moved = false;
+    FLEET_FOREACH (const Object, dpu, fleet, KIND_DPU) {
+        bool needed = is_dpu_needed(fleet, dpu);
+        fleet->cards_moved |= !needed;
+        if (!needed && !writer_is_saturated(writer))
             delete_dpu(writer, dpu);
+    }
 
     FLEET_FOREACH (const Object, device, fleet, KIND_DEVICE) {
         const Member *member = fleet_member(fleet, labels_get(device->labels, LABEL_NODE));
@@ -311,7 +320,9 @@ void status_collect_cards(const Fleet *fleet, Writer *writer)
             !has_card_at(member, labels_get(device->labels, DPF_PREFIX "dpudevice-pciAddress")))
             continue;
         g_autoptr(Json) json = object_json(device);
-        if (resource_annotation(json, ANNOTATION_DISCOVERED))
-            writer_delete(writer, KIND_DEVICE, device);
+        if (!resource_annotation(json, ANNOTATION_DISCOVERED))
+            continue;
+        fleet->cards_moved = true;
+        writer_delete(writer, KIND_DEVICE, device);
     }
 }

@@ -21,6 +21,7 @@ struct Workloads {
     GHashTable *counts;    /* under way, by node name */
     Timer patience;
     int64_t next_batch;
+    GPtrArray *uncounted; /* names of waiting nodes, the next last; all get their turn before any has another */
 };
 
 typedef struct {
@@ -40,6 +41,7 @@ static void follower_free(Follower *follower)
 {
     watch_free(follower->watch);
     g_hash_table_remove(follower->workloads->fleet->protected, follower->policy);
+    follower->workloads->fleet->reassign = true;
     g_free(follower->policy);
     g_free(follower->selector);
     g_free(follower);
@@ -55,7 +57,13 @@ static void count_free(Count *count)
 Workloads *workloads_new(Kube *kube, Fleet *fleet, LoopCallback changed, void *userdata)
 {
     Workloads *workloads = g_new(Workloads, 1);
-    *workloads = (Workloads){kube, fleet, changed, userdata, table_new(follower_free), .counts = table_new(count_free)};
+    *workloads = (Workloads){kube,
+                             fleet,
+                             changed,
+                             userdata,
+                             table_new(follower_free),
+                             .counts = table_new(count_free),
+                             .uncounted = array_new(g_free)};
     timer_init(&workloads->patience, kube_loop(kube), changed, userdata);
     return workloads;
 }
@@ -66,6 +74,7 @@ void workloads_free(Workloads *workloads)
         return;
     g_hash_table_unref(workloads->followers);
     g_hash_table_unref(workloads->counts);
+    g_ptr_array_unref(workloads->uncounted);
     timer_done(&workloads->patience);
     g_free(workloads);
 }
@@ -134,6 +143,7 @@ static void on_counted(const KubeReply *reply, void *userdata)
     Workloads *workloads = count->workloads;
     Member *member = fleet_member(workloads->fleet, count->node);
     if (member && !reply->error) {
+        fleet_unassign(workloads->fleet, member);
         member->load = 0;
         member->load_counted = g_get_real_time();
         JSON_FOREACH (pod, json_at(reply->body, "items"))
@@ -146,6 +156,8 @@ static void on_counted(const KubeReply *reply, void *userdata)
 
 static void start_count(Workloads *workloads, const Member *member)
 {
+    if (g_hash_table_contains(workloads->counts, member->name) || g_hash_table_size(workloads->counts) >= COUNT_BATCH)
+        return;
     Count *count = g_new(Count, 1);
     *count = (Count){workloads, g_strdup(member->name), NULL};
     g_hash_table_insert(workloads->counts, g_strdup(member->name), count);
@@ -157,11 +169,19 @@ static void start_count(Workloads *workloads, const Member *member)
               &count->call, on_counted, count);
 }
 
-static int compare_staleness(const void *a, const void *b)
+static void count_some_waiting(Workloads *workloads)
 {
-    int64_t first = (*(Member *const *)a)->load_counted;
-    int64_t second = (*(Member *const *)b)->load_counted;
-    return (first > second) - (first < second);
+    GPtrArray *uncounted = workloads->uncounted;
+    if (!uncounted->len)
+        COHORT_FOREACH(cohort, workloads->fleet)
+    for (const Member *member = cohort_first(cohort); member && admit_wants_slot(member); member = cohort_next(member))
+        g_ptr_array_add(uncounted, g_strdup(member->name));
+    while (uncounted->len && g_hash_table_size(workloads->counts) < COUNT_BATCH) {
+        g_autofree char *name = g_ptr_array_steal_index(uncounted, uncounted->len - 1);
+        const Member *member = fleet_member(workloads->fleet, name);
+        if (member && admit_wants_slot(member))
+            start_count(workloads, member);
+    }
 }
 
 bool workloads_delay_choice(Workloads *workloads, const Decisions *decisions, int64_t now)
@@ -177,11 +197,9 @@ bool workloads_delay_choice(Workloads *workloads, const Decisions *decisions, in
     if (all_idle || now < workloads->next_batch || g_hash_table_size(workloads->counts))
         return false;
 
-    g_autoptr(GPtrArray) candidates = g_ptr_array_copy(decisions->admitted, NULL, NULL);
-    g_ptr_array_extend(candidates, decisions->waiting, NULL, NULL);
-    g_ptr_array_sort(candidates, compare_staleness);
-    for (size_t i = 0; i < MIN(candidates->len, COUNT_BATCH); i++)
-        start_count(workloads, candidates->pdata[i]);
+    ARRAY_FOREACH (const Member, member, decisions->admitted)
+        start_count(workloads, member);
+    count_some_waiting(workloads);
     workloads->next_batch = now + COUNT_INTERVAL;
     timer_start(&workloads->patience, COUNT_PATIENCE);
     return true;

@@ -203,6 +203,19 @@ bool writer_is_saturated(const Writer *writer)
     return writer->running >= SATURATION;
 }
 
+void writer_work_through(Writer *writer, Fleet *fleet, GHashTable *due, bool (*sync)(Fleet *, Writer *, Member *))
+{
+    g_autoptr(GPtrArray) done = g_ptr_array_new();
+    TABLE_FOREACH (char, name, due) {
+        if (writer_is_saturated(writer))
+            break;
+        if (!fleet_member(fleet, name) || sync(fleet, writer, fleet_member(fleet, name)))
+            g_ptr_array_add(done, name);
+    }
+    ARRAY_FOREACH (const char, name, done)
+        g_hash_table_remove(due, name);
+}
+
 void condition_add(Json *conditions, Json *present, const char *type, bool holds, const char *reason,
                    const char *message)
 {

@@ -58,9 +58,10 @@ Json *local_target(const Ctl *ctl, GError **error)
         return NULL;
     ARRAY_FOREACH (const char, warning, config->warnings)
         log_warning("%s", warning);
-    g_autofree char *name = render_name("local", config);
-    return json_of("name", json_text(name), "config", json_text(name), "spec", json_ref(config->spec), "policy",
-                   choose_policy(policies));
+    g_autofree char *digest = config_digest(config);
+    g_autofree char *name = render_name("local", digest);
+    return json_of("name", json_text(name), "config", json_text(name), "spec", json_ref(config->spec), "digest",
+                   json_text(digest), "policy", choose_policy(policies));
 }
 
 static bool waits_for_reboot(const Update *update, Json *target)

@@ -36,12 +36,14 @@ static void on_removed(const char *key, void *userdata)
     on_object(key, NULL, userdata);
 }
 
-static void follow(Cluster *cluster, Kind kind)
+static void follow(Cluster *cluster, Kind kind, const char *name)
 {
     ClusterFeed *feed = &cluster->feeds[kind];
     *feed = (ClusterFeed){cluster, kind, NULL};
-    feed->watch = watch_new(cluster->kube, fleet_scope(cluster->fleet, kind),
-                            (WatchHandlers){.changed = on_object, .removed = on_removed}, feed);
+    WatchScope scope = fleet_scope(cluster->fleet, kind);
+    scope.field = name ? "metadata.name" : scope.field;
+    scope.value = name ?: scope.value;
+    feed->watch = watch_new(cluster->kube, scope, (WatchHandlers){.changed = on_object, .removed = on_removed}, feed);
 }
 
 static bool has_payload_pool(const Fleet *fleet)
@@ -52,7 +54,19 @@ static bool has_payload_pool(const Fleet *fleet)
     return false;
 }
 
-Cluster *cluster_open(const Ctl *ctl, bool with_inputs, GError **error)
+static ClusterDepth depth_of(Kind kind)
+{
+    if (kind == KIND_MACHINE_CONFIG || kind == KIND_BFB || kind == KIND_FLAVOR)
+        return READ_INPUTS;
+    return kind == KIND_DPU || kind == KIND_DEVICE || kind == KIND_LEDGER ? READ_STATE : READ_SUBJECT;
+}
+
+static const char *bare_node_name(const char *name)
+{
+    return text_is_object_name(cluster_bare_name(name)) ? cluster_bare_name(name) : "-";
+}
+
+Cluster *cluster_open(const Ctl *ctl, ClusterDepth depth, GError **error)
 {
     g_autoptr(Cluster) cluster = g_new0(Cluster, 1);
     cluster->loop = loop_new();
@@ -63,12 +77,13 @@ Cluster *cluster_open(const Ctl *ctl, bool with_inputs, GError **error)
     cluster->workloads = workloads_new(cluster->kube, cluster->fleet, on_change, cluster);
 
     for (Kind kind = 0; kind < KIND_MAINTENANCE; kind++)
-        if (with_inputs || (kind != KIND_MACHINE_CONFIG && kind != KIND_BFB && kind != KIND_FLAVOR))
-            follow(cluster, kind);
+        if (depth >= depth_of(kind))
+            follow(cluster, kind,
+                   kind == KIND_NODE && depth == READ_SUBJECT ? bare_node_name(ctl->arguments[0]) : NULL);
     for (Kind kind = 0; kind < KIND_COUNT; kind++) {
         /* Not every user may read Secrets, so they are asked for only where a pool needs one. */
-        if (kind == KIND_PAYLOAD && with_inputs && has_payload_pool(cluster->fleet))
-            follow(cluster, kind);
+        if (kind == KIND_PAYLOAD && depth == READ_INPUTS && has_payload_pool(cluster->fleet))
+            follow(cluster, kind, NULL);
         if (cluster->feeds[kind].watch && !watch_await(cluster->feeds[kind].watch, error))
             return NULL;
     }
@@ -102,7 +117,7 @@ Gate *cluster_gate(Cluster *cluster, int64_t now, GError **error)
     fleet->unsettled = false;
     fleet_assign(fleet);
     /* Looking ahead starts from when the updates under way have ended. */
-    g_autoptr(Json) slots = now ? admit_read_ledger(fleet) : json_map();
+    g_autoptr(Json) slots = now ? json_ref(fleet->slots) : json_map();
     return gate_new(fleet, slots, now);
 }
 

@@ -22,8 +22,13 @@ struct Cluster {
     bool changed; /* since it was last cleared; the watches run whenever the loop does */
 };
 
-/* WITH_INPUTS also reads what a render needs: MachineConfigs, BFBs and flavors. */
-Cluster *cluster_open(const Ctl *ctl, bool with_inputs, GError **error);
+typedef enum {
+    READ_SUBJECT, /* only enough for cluster_find() of the command's argument */
+    READ_STATE,
+    READ_INPUTS, /* also what a render needs: MachineConfigs, BFBs and flavors */
+} ClusterDepth;
+
+Cluster *cluster_open(const Ctl *ctl, ClusterDepth depth, GError **error);
 void cluster_free(Cluster *cluster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cluster, cluster_free)
 

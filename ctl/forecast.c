@@ -104,44 +104,28 @@ Json *forecast_targets(const Ctl *ctl, Fleet *fleet, GError **error)
     return g_steal_pointer(&rendered);
 }
 
-/* Members that the gate cannot tell apart. If it refuses one it refuses the rest, so a wave need not ask about each. */
-static char *likeness(const Member *member)
+static int compare_members(const void *a, const void *b)
 {
-    const Node *node = member->node;
-    const char *domain = member->policy->topology_key ? labels_get(node->labels, member->policy->topology_key) : NULL;
-    GString *key = g_string_new(NULL);
-    g_string_printf(key, "%d %s %p %p %d%d%d%d%d%d%d", node->ready && !node->unschedulable, domain ?: "",
-                    (void *)member->pool, (const void *)member->policy, member->control_plane, member->unconfigured,
-                    member->failed, member_changes_config(member), member_needs_retarget(member), node_is_held(node),
-                    member->rival_pool != NULL);
-    CARD_FOREACH (card, member)
-        g_string_append_printf(key, " %p %p %d", (void *)card->set, (void *)card->wanted, card_changes(card));
-    return g_string_free(key, false);
+    return cohort_compare_members(*(Member *const *)a, *(Member *const *)b);
 }
 
 GHashTable *forecast_waves(Gate *gate, const GPtrArray *members)
 {
-    g_autoptr(GHashTable) queues = table_new(g_queue_free);
-    g_autoptr(GPtrArray) keys = array_new(g_free);
-    ARRAY_FOREACH (Member, member, members) {
-        g_autofree char *key = likeness(member);
-        if (!g_hash_table_contains(queues, key)) {
-            g_hash_table_insert(queues, g_strdup(key), g_queue_new());
-            g_ptr_array_add(keys, g_strdup(key));
-        }
-        g_queue_push_tail(g_hash_table_lookup(queues, key), member);
-    }
-    g_ptr_array_sort(keys, compare_strings);
+    /* If the gate refuses one of a cohort it refuses the rest, so a wave need ask only about the next of each. */
+    g_autoptr(GPtrArray) heads = g_ptr_array_new();
+    ARRAY_FOREACH (Member, member, members)
+        if (member == cohort_first(member->cohort))
+            g_ptr_array_add(heads, member);
+    g_ptr_array_sort(heads, compare_members);
 
     GHashTable *waves = g_hash_table_new(NULL, NULL);
     for (int wave = 1;; wave++) {
         g_autoptr(GPtrArray) going = g_ptr_array_new();
-        ARRAY_FOREACH (const char, key, keys) {
-            for (GQueue *queue = g_hash_table_lookup(queues, key);
-                 queue->length && !gate_check_admission(gate, g_queue_peek_head(queue), false).code;) {
-                gate_note_admission(gate, g_queue_peek_head(queue));
-                g_hash_table_insert(waves, g_queue_peek_head(queue), GINT_TO_POINTER(wave));
-                g_ptr_array_add(going, g_queue_pop_head(queue));
+        for (Member **head = (Member **)heads->pdata; head < (Member **)heads->pdata + heads->len; head++) {
+            for (; *head && !gate_check_admission(gate, *head, false).code; *head = cohort_next(*head)) {
+                gate_note_admission(gate, *head);
+                g_hash_table_insert(waves, *head, GINT_TO_POINTER(wave));
+                g_ptr_array_add(going, *head);
             }
         }
         if (!going->len)

@@ -4,7 +4,7 @@
 static bool set_paused(const Ctl *ctl, bool paused, GError **error)
 {
     Subject subject = {0};
-    g_autoptr(Cluster) cluster = cluster_open(ctl, false, error);
+    g_autoptr(Cluster) cluster = cluster_open(ctl, READ_SUBJECT, error);
     if (!cluster || !cluster_find(cluster, ctl->arguments[0], &subject, error))
         return false;
 

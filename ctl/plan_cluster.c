@@ -152,7 +152,7 @@ static int add_waves(Survey *survey, Gate *gate, const GPtrArray *changing)
 
 bool command_plan_cluster(const Ctl *ctl, GError **error)
 {
-    g_autoptr(Cluster) cluster = cluster_open(ctl, true, error);
+    g_autoptr(Cluster) cluster = cluster_open(ctl, READ_INPUTS, error);
     if (!cluster)
         return false;
     cluster_freeze(cluster);

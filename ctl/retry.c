@@ -16,7 +16,7 @@ static bool renew_token(Cluster *cluster, Kind kind, const char *name, GError **
 bool command_retry(const Ctl *ctl, GError **error)
 {
     Subject subject = {0};
-    g_autoptr(Cluster) cluster = cluster_open(ctl, false, error);
+    g_autoptr(Cluster) cluster = cluster_open(ctl, READ_STATE, error);
     g_autoptr(Gate) gate = cluster ? cluster_gate(cluster, g_get_real_time(), error) : NULL;
     if (!gate || !cluster_find(cluster, ctl->arguments[0], &subject, error))
         return false;

@@ -6,7 +6,7 @@
 
 static bool roll_pool_back(const Ctl *ctl, GError **error)
 {
-    g_autoptr(Cluster) cluster = cluster_open(ctl, false, error);
+    g_autoptr(Cluster) cluster = cluster_open(ctl, READ_STATE, error);
     const Owner *pool =
         cluster ? fleet_get(cluster->fleet, KIND_POOL, NULL, cluster_bare_name(ctl->arguments[0])) : NULL;
     if (!pool)

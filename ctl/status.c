@@ -150,7 +150,7 @@ bool command_status(const Ctl *ctl, GError **error)
 {
     if (ctl->host->root->offline && !ctl->kubeconfig)
         return local_explain(ctl, error);
-    g_autoptr(Cluster) cluster = cluster_open(ctl, false, error);
+    g_autoptr(Cluster) cluster = cluster_open(ctl, READ_STATE, error);
     g_autofree char *shown = NULL;
     for (; cluster; await_change(cluster)) {
         g_autofree char *screen = draw(ctl, cluster, error);

@@ -112,7 +112,7 @@ bool command_why(const Ctl *ctl, GError **error)
 {
     const char *name = ctl->arguments[0];
     g_autoptr(GError) unreachable = NULL;
-    g_autoptr(Cluster) cluster = name ? cluster_open(ctl, false, &unreachable) : NULL;
+    g_autoptr(Cluster) cluster = name ? cluster_open(ctl, READ_STATE, &unreachable) : NULL;
     if (!cluster && name && !root_exists(ctl->host->root, STORE "/" STORE_JOURNAL))
         return fail_with(error, &unreachable);
     if (unreachable)

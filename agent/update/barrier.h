@@ -1,4 +1,4 @@
-/* Makes many files durable at once. It syncs only those files: syncfs() would wait for every other program's too. */
+/* Makes many files durable at once, without waiting for what other programs have yet to write. */
 #pragma once
 
 #include "common/root.h"

@@ -163,6 +163,11 @@ static bool copy_attributes(int from, int to, bool same_content, const char *pat
     return true;
 }
 
+bool entry_may_have_default_acl(int handle)
+{
+    return getxattr(path_of(handle).text, DEFAULT_ACL, NULL, 0) >= 0 || (errno != ENODATA && errno != ENOTSUP);
+}
+
 static bool inherit(Heritage heritage, int handle, EntryKind kind, const char *path, GError **error)
 {
     if (heritage.replaced >= 0)
@@ -201,9 +206,10 @@ static bool set_owner(int handle, const Entry *entry, const char *path, GError *
 }
 
 /* Last, since a new owner clears the set-id bits and an ACL rewrites the others. */
-static bool set_mode(int directory, const char *name, const Entry *entry, const char *path, GError **error)
+static bool set_mode(int fd, int directory, const char *name, const Entry *entry, const char *path, GError **error)
 {
-    return entry->kind == ENTRY_SYMLINK || fchmodat(directory, name, entry->mode, 0) == 0 ||
+    return entry->kind == ENTRY_SYMLINK ||
+           (entry->kind == ENTRY_FILE ? fchmod(fd, entry->mode) : fchmodat(directory, name, entry->mode, 0)) == 0 ||
            fail_errno(error, "cannot set the mode of %s", path);
 }
 
@@ -213,7 +219,7 @@ bool entry_create(int directory, const char *name, const Entry *entry, Heritage 
     auto_fd fd = make(directory, name, entry, path, error);
     return fd >= 0 && (entry->kind != ENTRY_FILE || io_write_bytes(fd, entry->content, path, error)) &&
            set_owner(fd, entry, path, error) && inherit(heritage, fd, entry->kind, path, error) &&
-           set_mode(directory, name, entry, path, error);
+           set_mode(fd, directory, name, entry, path, error);
 }
 
 static bool copy_content(int handle, int to, const char *path, GError **error)
@@ -241,7 +247,7 @@ bool entry_copy(int handle, int directory, const char *name, const char *path, G
     auto_fd fd = make(directory, name, &entry, path, error);
     if (fd < 0 || (entry.kind == ENTRY_FILE && !copy_content(handle, fd, path, error)) ||
         !set_owner(fd, &entry, path, error) || !copy_attributes(handle, fd, true, path, error) ||
-        !set_mode(directory, name, &entry, path, error))
+        !set_mode(fd, directory, name, &entry, path, error))
         return false;
     const struct timespec times[] = {status.st_atim, status.st_mtim};
     return utimensat(directory, name, times, AT_SYMLINK_NOFOLLOW) == 0 ||

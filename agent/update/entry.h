@@ -49,6 +49,8 @@ typedef struct {
     const char *label; /* and its SELinux label, or NULL */
 } Heritage;
 
+bool entry_may_have_default_acl(int handle);
+
 /* DIRECTORY must be ours alone. */
 bool entry_create(int directory, const char *name, const Entry *entry, Heritage heritage, const char *path,
                   GError **error);

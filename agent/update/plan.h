@@ -26,8 +26,8 @@ typedef enum {
 
 /*
  * A target is {"name", "config", "spec", "dpus", "cards": {SERIAL: {"name", "target"}}, "installed", "policy", "retry",
- * "rollsBack"}. Without a "spec" it keeps the config that the host has. With "pristine", no other daemon's records are
- * read.
+ * "rollsBack", "digest"}. Without a "spec" it keeps the config that the host has. With "pristine", no other daemon's
+ * records are read.
  */
 struct Plan {
     const Host *host;

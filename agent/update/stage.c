@@ -21,6 +21,14 @@ typedef struct {
     bool in_memory;
 } Stage;
 
+/* What the changes in one directory share. They come in a row. */
+typedef struct {
+    char *directory;
+    int ancestor; /* the directory, or the nearest above it that exists now */
+    bool has_default_acl;
+    const Stage *stage;
+} Place;
+
 typedef struct {
     Tree *tree;
     const char *generation;
@@ -32,6 +40,7 @@ typedef struct {
     struct selabel_handle *labels;
     bool labels_opened;
     int originals;
+    Place place;
 } Staging;
 
 static void stage_free(Stage *stage)
@@ -49,6 +58,8 @@ static void staging_done(Staging *staging)
     json_free(staging->changes);
     g_clear_pointer(&staging->labels, selabel_close);
     fd_close(&staging->originals);
+    g_free(staging->place.directory);
+    fd_close(&staging->place.ancestor);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Staging, staging_done)
 
@@ -219,16 +230,29 @@ static bool describe_edit(const Wanted *wanted, int live, Json *change, GError *
     return true;
 }
 
+static bool find_place(Staging *staging, const char *path, GError **error)
+{
+    Place *place = &staging->place;
+    g_autofree char *directory = g_path_get_dirname(path);
+    if (str_equal(directory, place->directory))
+        return true;
+
+    g_autofree char *existing = g_strdup(path);
+    g_auto(Entry) above = {0};
+    str_take(&place->directory, g_steal_pointer(&directory));
+    fd_close(&place->ancestor);
+    place->ancestor = open_ancestor(staging->tree->root, &existing, &above, error);
+    place->stage = place->ancestor < 0 ? NULL : stage_for(staging, existing, above.mount, error);
+    place->has_default_acl = place->stage && entry_may_have_default_acl(place->ancestor);
+    return place->stage &&
+           (!above.immutable || fail(error, ERROR_PATH_CONFLICT, "%s is immutable; see chattr(1)", existing));
+}
+
 static bool stage_change(Staging *staging, const Wanted *wanted, int live, GError **error)
 {
-    g_autofree char *directory = g_strdup(wanted->path);
-    g_auto(Entry) above = {0};
-    auto_fd parent = open_ancestor(staging->tree->root, &directory, &above, error);
-    const Stage *stage = parent < 0 ? NULL : stage_for(staging, directory, above.mount, error);
-    if (!stage)
+    if (!find_place(staging, wanted->path, error))
         return false;
-    if (above.immutable)
-        return fail(error, ERROR_PATH_CONFLICT, "%s is immutable; see chattr(1)", directory);
+    const Stage *stage = staging->place.stage;
 
     const Entry *entry = &wanted->entry;
     g_autofree char *new_name = stage_item_name(json_length(staging->changes), "new");
@@ -241,7 +265,8 @@ static bool stage_change(Staging *staging, const Wanted *wanted, int live, GErro
     if (entry->kind == ENTRY_DIRECTORY && wanted->live.kind == ENTRY_DIRECTORY)
         return true;
 
-    Heritage heritage = {.replaced = entry->kind == wanted->live.kind ? live : -1, .parent = parent};
+    Heritage heritage = {.replaced = entry->kind == wanted->live.kind ? live : -1,
+                         .parent = staging->place.has_default_acl ? staging->place.ancestor : -1};
     return (entry->kind == ENTRY_ABSENT || stage_new_side(staging, wanted, stage, new_name, heritage, error)) &&
            (live < 0 || stage_old_side(staging, wanted, stage, old_name, live, error)) &&
            (!wanted->shared || describe_edit(wanted, live, change, error));
@@ -270,8 +295,8 @@ static bool stage_wanted(Staging *staging, const Wanted *wanted, GError **error)
 
 Json *stage_tree(Tree *tree, const char *generation, Barrier *barrier, GError **error)
 {
-    g_auto(Staging) staging = {tree,        generation,  barrier,           array_new(stage_free),
-                               json_list(), json_list(), table_new(g_free), .originals = -1};
+    g_auto(Staging) staging = {tree,        generation,        barrier,         array_new(stage_free), json_list(),
+                               json_list(), table_new(g_free), .originals = -1, .place.ancestor = -1};
     g_autofree char *directory = store_generation_path(generation);
     if (!add_stage(&staging, directory, "stage", error))
         return NULL;

@@ -5,12 +5,25 @@
 #include "agent/update/stage.h"
 #include "common/text.h"
 
+/* A directory that stays open while the changes in it come in a row. */
+typedef struct {
+    char *path;
+    int fd;
+} OpenDirectory;
+
+static void open_directory_done(OpenDirectory *directory)
+{
+    g_clear_pointer(&directory->path, g_free);
+    fd_close(&directory->fd);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OpenDirectory, open_directory_done)
+
 typedef struct {
     Json *json;
     size_t index;
     const char *path;
     const char *name;
-    char *parent_path;
+    const char *parent_path;
     int parent; /* -1 if it is gone, or no longer a directory */
     int handle;
     Entry live;
@@ -18,14 +31,12 @@ typedef struct {
 
 static void site_done(Site *site)
 {
-    g_free(site->parent_path);
-    fd_close(&site->parent);
     fd_close(&site->handle);
     entry_done(&site->live);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Site, site_done)
 
-static bool site_open(const Root *root, Json *changes, size_t index, Site *site, GError **error)
+static bool site_open(const Root *root, OpenDirectory *parent, Json *changes, size_t index, Site *site, GError **error)
 {
     Json *json = json_object_array_get_idx(changes, index);
     const char *path = json_string_at(json, "path");
@@ -34,8 +45,13 @@ static bool site_open(const Root *root, Json *changes, size_t index, Site *site,
         return fail(error, ERROR_JOURNAL_DAMAGED, "change %zu of the transaction's record is damaged", index);
 
     site->name = strrchr(path, '/') + 1;
-    site->parent_path = g_path_get_dirname(path);
-    site->parent = root_open_directory_exactly(root, site->parent_path, O_PATH);
+    g_autofree char *parent_path = g_path_get_dirname(path);
+    if (parent->fd < 0 || !str_equal(parent->path, parent_path)) {
+        open_directory_done(parent);
+        *parent = (OpenDirectory){g_strdup(parent_path), root_open_directory_exactly(root, parent_path, O_PATH)};
+    }
+    site->parent_path = parent->path;
+    site->parent = parent->fd;
     site->handle = site->parent < 0 ? -1 : entry_open(site->parent, site->name);
     if (site->handle < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
         return fail_errno(error, "cannot open %s", path);
@@ -56,15 +72,16 @@ static bool has_digest(const Site *site, const char *side)
     return site->live.kind == kind_of(site, side) && str_equal(actual, expected);
 }
 
-static int open_stage(const Root *root, const Site *site, GError **error)
+static bool open_stage(const Root *root, const Site *site, OpenDirectory *stage, GError **error)
 {
     struct stat status;
     const char *path = json_string_at(site->json, "stage");
-    auto_fd stage = root_open(root, path, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0);
-    if (stage >= 0 && fstat(stage, &status) == 0 && status.st_uid == geteuid())
-        return g_steal_fd(&stage);
-    error_set(error, ERROR_JOURNAL_DAMAGED, "%s, which holds the staged %s, is gone", path, site->path);
-    return -1;
+    if (str_equal(stage->path, path))
+        return true;
+    open_directory_done(stage);
+    *stage = (OpenDirectory){g_strdup(path), root_open(root, path, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0)};
+    return (stage->fd >= 0 && fstat(stage->fd, &status) == 0 && status.st_uid == geteuid()) ||
+           fail(error, ERROR_JOURNAL_DAMAGED, "%s, which holds the staged %s, is gone", path, site->path);
 }
 
 static bool is_staged(int stage, const Site *site, const char *side)
@@ -172,22 +189,34 @@ static bool fill(int stage, const Site *site, bool undoing, Barrier *barrier, GE
     return move_in(stage, site, name, barrier, error);
 }
 
-static bool switch_tree(const Root *root, Json *changes, bool undoing, GError **error)
+/* With CLEARING it is the first pass, else the second. */
+static bool switch_pass(const Root *root, Json *changes, bool undoing, bool clearing, Barrier *barrier, GError **error)
 {
-    g_autoptr(Barrier) barrier = barrier_new(root);
-    size_t count = json_length(changes);
-    for (size_t turn = 0; turn < 2 * count; turn++) {
-        g_auto(Site) site = {.parent = -1, .handle = -1};
-        if (!site_open(root, changes, turn < count ? count - 1 - turn : turn - count, &site, error))
+    g_auto(OpenDirectory) parent = {.fd = -1};
+    g_auto(OpenDirectory) stage = {.fd = -1};
+    for (size_t turn = 0, count = json_length(changes); turn < count; turn++) {
+        size_t index = clearing ? count - 1 - turn : turn;
+        g_auto(Site) site = {.handle = -1};
+        if (clearing &&
+            json_int_at(json_object_array_get_idx(changes, index), undoing ? "new" : "old", "kind") == ENTRY_ABSENT)
+            continue;
+        if (!site_open(root, &parent, changes, index, &site, error))
             return false;
         /* A reboot has taken a tmpfs's stage away, and the change along with it. */
         if (undoing && json_bool_at(site.json, "volatile") && !root_exists(root, json_string_at(site.json, "stage")))
             continue;
-        auto_fd stage = open_stage(root, &site, error);
-        if (stage < 0 || !(turn < count ? clear : fill)(stage, &site, undoing, barrier, error))
+        if (!open_stage(root, &site, &stage, error) ||
+            !(clearing ? clear : fill)(stage.fd, &site, undoing, barrier, error))
             return false;
     }
-    return barrier_pass(barrier, error);
+    return true;
+}
+
+static bool switch_tree(const Root *root, Json *changes, bool undoing, GError **error)
+{
+    g_autoptr(Barrier) barrier = barrier_new(root);
+    return switch_pass(root, changes, undoing, true, barrier, error) &&
+           switch_pass(root, changes, undoing, false, barrier, error) && barrier_pass(barrier, error);
 }
 
 /* The lock of lckpwdf(3), which useradd and passwd take. An offline root has no such programs running. */
@@ -205,11 +234,12 @@ static int lock_accounts(const Root *root, Json *changes)
 bool stage_apply(const Root *root, Json *changes, GError **error)
 {
     G_GNUC_UNUSED auto_fd lock = lock_accounts(root, changes);
+    g_auto(OpenDirectory) parent = {.fd = -1};
     for (size_t i = 0; i < json_length(changes); i++) {
-        g_auto(Site) site = {.parent = -1, .handle = -1};
+        g_auto(Site) site = {.handle = -1};
         if (!json_at(json_object_array_get_idx(changes, i), "edit"))
             continue;
-        if (!site_open(root, changes, i, &site, error))
+        if (!site_open(root, &parent, changes, i, &site, error))
             return false;
         if (!has_digest(&site, "old"))
             return fail(error, ERROR_BUSY, "another program changed %s during the update", site.path);
@@ -237,9 +267,10 @@ static bool is_as_staged(const Site *site)
 
 bool stage_verify(const Root *root, Json *changes, GError **error)
 {
+    g_auto(OpenDirectory) parent = {.fd = -1};
     for (size_t i = 0; i < json_length(changes); i++) {
-        g_auto(Site) site = {.parent = -1, .handle = -1};
-        if (!site_open(root, changes, i, &site, error))
+        g_auto(Site) site = {.handle = -1};
+        if (!site_open(root, &parent, changes, i, &site, error))
             return false;
         if (!is_as_staged(&site))
             return fail(error, ERROR_NOT_IN_EFFECT, "%s is not as it was written; does another program manage it?",

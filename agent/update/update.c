@@ -50,7 +50,7 @@ static Generation generation_of(const Plan *plan)
         .target = json_strdup_at(plan->target, "name"),
         .config = json_strdup_at(plan->target, "config"),
         .dpus = json_strdup_at(plan->target, "dpus"),
-        .digest = config_digest(plan->config),
+        .digest = json_strdup_at(plan->target, "digest") ?: config_digest(plan->config),
         .retry = json_strdup_at(plan->target, "retry"),
     };
 }

@@ -30,6 +30,8 @@ static void tidy_generations(const Root *root, const Journal *journal)
 
 static void tidy_originals_and_downloads(const Root *root, const Journal *journal)
 {
+    if (!root_exists(root, STORE_ORIGINALS) && !root_exists(root, STORE_DOWNLOADS))
+        return;
     g_autoptr(Json) record =
         journal->current.id ? store_read_generation(root, journal->current.id, GENERATION_RECORD, NULL) : NULL;
     if (journal->current.id && !json_is_object(json_at(record, "state", STEP_TREE.name)))

@@ -56,8 +56,7 @@ Config *render_config(GPtrArray *machine_configs, GError **error)
     return config;
 }
 
-char *render_name(const char *pool, const Config *config)
+char *render_name(const char *pool, const char *digest)
 {
-    g_autofree char *digest = config_digest(config);
     return g_strdup_printf("rendered-%.200s-%.32s", pool, strchr(digest, '-') + 1);
 }

@@ -7,5 +7,5 @@
  * their object. */
 Config *render_config(GPtrArray *machine_configs, GError **error);
 
-/* "rendered-POOL-" and 32 digits of the config's digest. */
-char *render_name(const char *pool, const Config *config);
+/* "rendered-POOL-" and 32 digits of a config_digest(). */
+char *render_name(const char *pool, const char *digest);

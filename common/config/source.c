@@ -101,6 +101,18 @@ static bool read_headers(Source *source, Json *headers, GError **error)
     return true;
 }
 
+/* A config is checked alone, merged, and checked again, and its contents are decoded once for all that. */
+static GBytes *decode_once(Json *url, GError **error)
+{
+    const char *text = json_as_string(url);
+    if (str_empty(text) || json_decoded(url))
+        return str_empty(text) ? g_bytes_new(NULL, 0) : g_bytes_ref(json_decoded(url));
+    GBytes *raw = source_decode_data_url(text, error);
+    if (raw && text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS ":/;=-")] == ',')
+        json_keep_decoded(url, raw);
+    return raw;
+}
+
 Source *source_new(Json *resource, size_t *budget, GError **error)
 {
     const char *compression = json_string_at(resource, "compression");
@@ -120,7 +132,7 @@ Source *source_new(Json *resource, size_t *budget, GError **error)
     if (*source->url && !str_equal(g_uri_peek_scheme(source->url), "data"))
         return read_headers(source, json_at(resource, "httpHeaders"), error) ? g_steal_pointer(&source) : NULL;
 
-    g_autoptr(GBytes) raw = *source->url ? source_decode_data_url(source->url, error) : g_bytes_new(NULL, 0);
+    g_autoptr(GBytes) raw = decode_once(json_at(resource, "source"), error);
     source->content = raw ? source_unpack(source, raw, error) : NULL;
     if (!source->content)
         return NULL;

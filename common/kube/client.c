@@ -2,6 +2,7 @@
 
 #define DEFAULT_TIMEOUT (30 * SECOND)
 #define RETRY_AFTER_CAP (60 * SECOND)
+#define NUDGE_DELAY (100 * MSEC)
 #define METADATA_TYPE "application/json;as=PartialObjectMetadata%s;g=meta.k8s.io;v=v1"
 
 /* The API server allows 100 streams on a connection, and the watches need some. */
@@ -21,6 +22,7 @@ struct Kube {
     GHashTable *calls;
     GQueue waiting;
     unsigned running;
+    KubeCall *nudge;
 };
 
 struct KubeCall {
@@ -30,6 +32,7 @@ struct KubeCall {
     KubeCallback callback;
     void *userdata;
     Timer retry;
+    Timer silence;
     unsigned attempts_left;
     bool unparsed;
     bool running;
@@ -59,14 +62,17 @@ Kube *kube_new_in_context(sd_event *loop, const char *kubeconfig, const char *co
     return kube;
 }
 
+static void start_call(KubeCall *call)
+{
+    call->running = true;
+    call->kube->running++;
+    http_call_start(call->http);
+}
+
 static void start_waiting_calls(Kube *kube)
 {
-    while (kube->running < MAX_RUNNING && kube->waiting.length) {
-        KubeCall *call = g_queue_pop_head(&kube->waiting);
-        call->running = true;
-        kube->running++;
-        http_call_start(call->http);
-    }
+    while (kube->running < MAX_RUNNING && kube->waiting.length)
+        start_call(g_queue_pop_head(&kube->waiting));
 }
 
 static void call_detach(KubeCall *call)
@@ -84,6 +90,7 @@ static void call_detach(KubeCall *call)
 
 static void call_free(KubeCall *call)
 {
+    timer_done(&call->silence);
     timer_done(&call->retry);
     http_call_free(call->http);
     g_free(call);
@@ -122,7 +129,9 @@ sd_event *kube_loop(const Kube *kube)
 
 HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void *userdata)
 {
-    g_autofree char *path = resource_path(request.resource, request.namespace, request.name, request.subresource);
+    g_autofree char *path = request.resource
+                                ? resource_path(request.resource, request.namespace, request.name, request.subresource)
+                                : g_strdup("/version");
     g_autofree char *url =
         g_strconcat(kube->credentials->server, path, request.query ? "?" : NULL, request.query, NULL);
     HttpCall *call = http_call_new(kube->http, url, callback, userdata);
@@ -211,16 +220,25 @@ static void on_retry(void *userdata)
     http_call_start(call->http);
 }
 
+/* Before 8.1, libcurl misses the end of an HTTP/2 answer that has just filled its buffer, until another frame comes. */
+static void nudge(void *userdata)
+{
+    Kube *kube = userdata;
+    if (!kube->nudge)
+        kube_send(kube, (KubeRequest){.report_throttling = true}, &kube->nudge, NULL, NULL);
+}
+
 static void on_progress(HttpCall *http, void *userdata)
 {
     KubeCall *call = userdata;
-    if (!http->finished)
+    if (!http->finished) {
+        timer_start(&call->silence, NUDGE_DELAY);
         return;
+    }
+    timer_stop(&call->silence);
 
     g_auto(KubeReply) reply = kube_read_reply(call->kube, http, call->unparsed);
     if (reply.status == HTTP_TOO_MANY_REQUESTS && --call->attempts_left) {
-        timer_done(&call->retry);
-        timer_init(&call->retry, call->kube->loop, on_retry, call);
         timer_start(&call->retry, reply.retry_after +
                                       backoff_delay(MAX_THROTTLED_ATTEMPTS - call->attempts_left, 100 * MSEC, SECOND));
         return;
@@ -244,14 +262,16 @@ void kube_send(Kube *kube, KubeRequest request, KubeCall **slot, KubeCallback ca
         .attempts_left = request.report_throttling ? 1 : MAX_THROTTLED_ATTEMPTS,
         .unparsed = request.unparsed,
     };
+    timer_init(&call->retry, kube->loop, on_retry, call);
+    timer_init(&call->silence, kube->loop, nudge, kube);
     if (slot) {
         kube_cancel(slot);
         *slot = call;
     }
     g_hash_table_add(kube->calls, call);
     /* A lease that waited behind bulk work would expire. */
-    if (request.resource == &RESOURCE_LEASE)
-        g_queue_push_head(&kube->waiting, call);
+    if (request.resource == &RESOURCE_LEASE || !request.resource)
+        start_call(call);
     else
         g_queue_push_tail(&kube->waiting, call);
     start_waiting_calls(kube);

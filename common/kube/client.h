@@ -16,8 +16,8 @@ enum {
 };
 
 typedef struct {
-    const char *method; /* GET if NULL; PATCH sends a merge patch */
-    const Resource *resource;
+    const char *method;       /* GET if NULL; PATCH sends a merge patch */
+    const Resource *resource; /* NULL asks for the server's version */
     const char *namespace;
     const char *name;
     const char *subresource;

@@ -1,8 +1,10 @@
 #include "common/kube/watch.h"
 
-/* A page is parsed whole, so its size bounds our memory. */
+/* A page is parsed whole, so its size bounds our memory. Each asks for as many objects as should fit. */
+#define PAGE_BYTES (512 * KIB)
 enum {
-    PAGE_SIZE = 40,
+    FIRST_PAGE = 16,
+    LARGEST_PAGE = 500,
     WATCH_MIN_S = 300,
     WATCH_MAX_S = 600,
     WATCH_GRACE_S = 15
@@ -144,7 +146,9 @@ static void on_stream(HttpCall *call, void *userdata)
     /* After an outage a list shows at once that the server is back, which a quiet watch would not. */
     if (reply.error && reply.status != HTTP_TOO_MANY_REQUESTS)
         g_clear_pointer(&watch->version, g_free);
-    retry_later(watch, reply.retry_after);
+    /* A server that goes away cuts all its clients off in the same instant. */
+    bool cut_off = reply.error && !reply.status && watch->scope.reconnect_spread;
+    retry_later(watch, cut_off ? g_random_int_range(0, (int)watch->scope.reconnect_spread) : reply.retry_after);
 }
 
 static void start_stream(Watch *watch)
@@ -171,7 +175,7 @@ static gboolean forget_if_unlisted(void *key, void *value, void *userdata)
     return known->listing != watch->listing;
 }
 
-static void request_page(Watch *watch, const char *token);
+static void request_page(Watch *watch, size_t limit, const char *token);
 
 static void on_page(const KubeReply *reply, void *userdata)
 {
@@ -190,7 +194,9 @@ static void on_page(const KubeReply *reply, void *userdata)
     }
     const char *token = json_string_at(reply->body, "metadata", "continue");
     if (!str_empty(token)) {
-        request_page(watch, token);
+        request_page(watch,
+                     CLAMP(json_length(json_at(reply->body, "items")) * PAGE_BYTES / reply->text->len, 1, LARGEST_PAGE),
+                     token);
         return;
     }
 
@@ -203,10 +209,10 @@ static void on_page(const KubeReply *reply, void *userdata)
         watch->handlers.synced(watch->userdata);
 }
 
-static void request_page(Watch *watch, const char *token)
+static void request_page(Watch *watch, size_t limit, const char *token)
 {
     g_autoptr(GString) query = g_string_new(NULL);
-    g_string_printf(query, "limit=%d", PAGE_SIZE);
+    g_string_printf(query, "limit=%zu", limit);
     if (token)
         g_string_append_uri_escaped(g_string_append(query, "&continue="), token, NULL, false);
     kube_send(watch->kube, request_for(watch, query), &watch->page, on_page, watch);
@@ -220,7 +226,7 @@ static void resume(void *userdata)
         return;
     }
     watch->listing++;
-    request_page(watch, NULL);
+    request_page(watch, FIRST_PAGE, NULL);
 }
 
 static char *selectors_of(WatchScope scope)

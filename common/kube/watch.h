@@ -12,6 +12,7 @@ typedef struct {
     const char *value;
     const char *labels; /* a label selector, as text */
     bool metadata_only;
+    int64_t reconnect_spread; /* for a watch that every host has: a lost connection is mended within this time */
 } WatchScope;
 
 /* Handlers must not free the watch. All but `changed` may be NULL. */

@@ -1,4 +1,4 @@
-"""Runs the benchmarks, on a control plane of their own whose etcd writes to disk."""
+"""Runs the benchmarks, each on a control plane of its own whose etcd writes to disk."""
 import argparse
 import tempfile
 from pathlib import Path
@@ -8,10 +8,11 @@ from lab.control_plane import ControlPlane
 from lab.fleet import Fleet
 from lab.network import ADDRESS, make_bridge
 
-from . import cards, cluster, host
+from . import agents, cards, cluster, growth, host, width
 
 BENCHMARKS = {each.__name__: each for each in [
-    host.agent, host.files, cluster.rollout, cluster.drain, cluster.budget, cards.parallel, cards.image, cluster.scale]}
+    agents.agent, host.files, cluster.rollout, cluster.drain, cluster.budget, cluster.scale, agents.rest, agents.crowd,
+    cards.downtime, cards.parallel, cards.image, width.width, growth.growth]}
 
 
 def main():
@@ -23,12 +24,11 @@ def main():
 
     support.isolate()
     make_bridge()
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as top, ControlPlane(Path(top), ADDRESS) as plane:
-        for name in names:
-            plane.clear()
-            with Fleet(plane, Path(top, name)) as fleet:
-                for work, figure, beside in BENCHMARKS[name](fleet):
-                    print(f"{work:<58}{figure:>16}  {beside}", flush=True)
+    for name in names:
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as top, ControlPlane(Path(top), ADDRESS) as plane, \
+                Fleet(plane, Path(top, name)) as fleet:
+            for work, figure, *beside in BENCHMARKS[name](fleet):
+                print(f"{name:<9}{work:<64}{figure}", *(f"\n{'':<13}{line}" for line in beside), flush=True)
 
 
 main()

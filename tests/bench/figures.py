@@ -1,6 +1,11 @@
 """Timing, and how figures are printed."""
+import os
 import statistics
 import time
+
+# The machine-config-operator at 7ff337a, on the machine of docs/performance.md.
+RECORDED = {"daemon RSS": "64 / 105 MiB", "daemon update": "12.5 s", "daemon requests": "27 to 38", "rollout": "308 s",
+            "drain": "27 s", "budget": "5 s", "controller RSS": "313 MiB", "first node": "none after 45 s"}
 
 
 def timed(function, *arguments, **options):
@@ -10,12 +15,22 @@ def timed(function, *arguments, **options):
 
 
 def duration(seconds):
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"
+    return f"{seconds * 1000:.{int(seconds < 0.01)}f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
-def median(samples):
-    return duration(statistics.median(samples))
+def spread(samples):
+    """The median, and the least and the most."""
+    ends = f" ({duration(min(samples))} to {duration(max(samples))})" if len(samples) > 1 else ""
+    return duration(statistics.median(samples)) + ends
 
 
 def against(ours, name, theirs):
-    return f"{statistics.median(ours) / statistics.median(theirs):.2f} x {name} ({median(theirs)})"
+    return f"{name}: {spread(theirs)}; Refit takes {statistics.median(ours) / statistics.median(theirs):.3g} x that"
+
+
+def has_upstream(program):
+    return bool(os.environ.get(f"UPSTREAM_{program}") and os.environ.get("UPSTREAM_CRDS"))
+
+
+def recorded(key):
+    return f"upstream: {RECORDED[key]} (recorded, not from this run)"

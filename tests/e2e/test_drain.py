@@ -5,7 +5,7 @@ import urllib.request
 import pytest
 
 from lab import objects
-from lab.fleet import InstantAgents
+from lab.instant_agents import InstantAgents
 from lab.objects import disruption_budget, machine_config, policy, pool
 from lab.support import free_port, wait_for
 

@@ -1,7 +1,7 @@
 """nodeMetadata, and the records by which Refit takes back what it has set."""
 import json
 
-from lab.fleet import InstantAgents
+from lab.instant_agents import InstantAgents
 from lab.objects import motd, policy, pool
 
 TAINT = {"key": "mine", "value": "1", "effect": "NoSchedule"}

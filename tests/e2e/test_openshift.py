@@ -1,16 +1,13 @@
 """The agent in place of OpenShift's daemon."""
 import json
-import os
 import shutil
 
 import pytest
-import yaml
 
-from lab import objects
-from lab.control_plane import ControlPlane
-from lab.fleet import Fleet
-from lab.objects import UPSTREAM, machine_config, rule
-from lab.support import TOP, Process, wait_for
+from lab import objects, upstream
+from lab.objects import UPSTREAM, machine_config
+from lab.support import wait_for
+from lab.upstream import create, open_crd
 
 UNIT = {"name": "a.service", "enabled": True, "contents": "[Install]\nWantedBy=multi-user.target\n"}
 THEIRS = machine_config("rendered-old", {"/etc/motd": "theirs", "/etc/made": "x"}, units=[UNIT])
@@ -73,41 +70,17 @@ def test_a_single_replica_is_not_drained_and_the_force_file_reboots_once(bare_fl
     assert fleet.changes("host-1", "desiredDrain") == [""] and host.read("/run/machine-config-daemon-force") is None
 
 
-def open_crd(group, plural, kind):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{group}"},
-            "spec": {"group": group, "scope": "Cluster", "names": {"plural": plural, "kind": kind},
-                     "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}]}}
-
-
 @pytest.fixture
 def openshift(tmp_path):
-    """A control plane with the agent's RBAC and none of Refit's CRDs."""
-    (tmp_path / "plane").mkdir()
-    with ControlPlane(tmp_path / "plane", durable=False, with_refit=False) as plane, Fleet(plane, tmp_path) as fleet:
-        plane.kubectl("apply", *(f"--filename={TOP}/deploy/chart/templates/{name}.yaml"
-                                 for name in ("namespaces", "rbac-agent")))
+    with upstream.cluster(tmp_path) as fleet:
         yield fleet
-
-
-def create(fleet, *items):
-    fleet.plane.kubectl("apply", "--server-side", "-f", "-", input=yaml.safe_dump_all(items))
-
-
-def set_disruption_policy(fleet):
-    fleet.plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
-    create(fleet, {"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration",
-                   "metadata": {"name": "cluster"},
-                   "spec": {"managementState": "Managed",
-                            "nodeDisruptionPolicy": {"files": [rule("/etc/motd", "None")]}}})
 
 
 def test_without_refits_crds_the_disruption_policy_is_openshifts(openshift):
     fleet = openshift
     create(fleet, open_crd("operator.openshift.io", "machineconfigurations", "MachineConfiguration"),
            open_crd(UPSTREAM[:-1], "machineconfigs", "MachineConfig"))
-    set_disruption_policy(fleet)
+    upstream.set_disruption_policy(fleet, "/etc/motd")
     create(fleet, machine_config(files={"/etc/motd": "new"}))
     host = fleet.add_host("host-1")
     fleet.annotate("host-1", desiredConfig="50-test")
@@ -116,22 +89,15 @@ def test_without_refits_crds_the_disruption_policy_is_openshifts(openshift):
 
 
 @pytest.mark.upstream
-def test_upstreams_controllers_roll_three_agents(openshift, tmp_path):
+def test_upstreams_controllers_roll_three_agents(openshift):
     fleet = openshift
-    fleet.plane.kubectl("apply", "--server-side", "-f", os.environ["UPSTREAM_CRDS"])
-    # A valid one would need a whole cluster's facts.
-    create(fleet, open_crd(UPSTREAM[:-1], "controllerconfigs", "ControllerConfig"))
-    set_disruption_policy(fleet)
+    upstream.install(fleet, "/etc/motd")
     configs = {"quiet": {"/etc/motd": "new"}, "reboot": {"/etc/motd": "new", "/etc/x": ""},
                "bad": {"/etc/passwd/x": ""}}
-    create(fleet, *(machine_config(f"rendered-{name}", files) for name, files in configs.items()),
-           {"apiVersion": UPSTREAM + "v1", "kind": "ControllerConfig",
-            "metadata": {"name": "machine-config-controller"},
-            "spec": {"infra": {"status": {"controlPlaneTopology": "HighlyAvailable"}}}})
+    create(fleet, *(machine_config(f"rendered-{name}", files) for name, files in configs.items()))
     hosts = fleet.add_hosts(3)
     fleet.add_pod("web", "host-1")
-    controller = Process([os.environ["UPSTREAM_CONTROLLER"], fleet.plane.kubeconfig], tmp_path / "controller.log")
-    fleet.closers.append(controller.stop)
+    upstream.start_controller(fleet)
 
     def roll(name):
         create(fleet, objects.pool(configuration={"name": name}))

@@ -129,7 +129,7 @@ def test_a_manual_page_has_every_option(page):
     assert options == re.findall(r"^\.BI? (--[a-z-]+)", (TOP / "man" / page).read_text().replace("\\-", "-"), re.M)
 
 
-@pytest.mark.parametrize("line, expected", [("r", "rollback resume retry"), ("dpu ''", "install"),
+@pytest.mark.parametrize("line, expected", [("r", "rollback resume retry restore"), ("dpu ''", "install"),
                                             ("plan --cl", "--cluster"), ("dpu install ''", "")])
 def test_completion(line, expected):
     script = (f'. "$1"; COMP_WORDS=(refitctl {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _refitctl "$0"; '

@@ -9,7 +9,7 @@ import pytest
 
 from lab import objects
 from lab.api import ApiError
-from lab.fleet import InstantAgents
+from lab.instant_agents import InstantAgents
 from lab.objects import machine_config, motd, policy, pool, quiet_policy
 from lab.support import BUILD, wait_for
 

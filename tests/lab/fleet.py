@@ -6,7 +6,6 @@ import subprocess
 import time
 
 from . import objects
-from .api import Api, ApiError
 from .file_server import FileServer
 from .host import Host
 from .objects import UPSTREAM
@@ -204,45 +203,3 @@ class Fleet:
     def order(self):
         """The nodes, in the order in which they got their first slots."""
         return list(dict.fromkeys(view.name for view in list(self.history) if view.slot))
-
-
-class InstantAgents:
-    """Agents that write only upstream's annotations, ask for a drain every time, and take no time to apply."""
-
-    def __init__(self, fleet, names, labels=lambda name: None):
-        self.fleet, self.stalled, self.apis = fleet, set(), {}
-        plane = fleet.plane
-        for name in names:
-            self.apis[name] = Api(plane.address, plane.port, plane.authority.certificate, plane.node_identity(name))
-            node = objects.node(name, labels(name))
-            node["metadata"]["annotations"] = {UPSTREAM + "currentConfig": "old", UPSTREAM + "desiredConfig": "old",
-                                               UPSTREAM + "state": "Done"}
-            fleet.api.create(node)
-            fleet.await_node(name, bool)
-        self.watch = fleet.api.watch("Node", lambda kind, item: kind == "DELETED" or self._step(NodeView(item)))
-        fleet.closers.append(self.watch.stop)
-
-    def release(self, *names):
-        for name in names or list(self.stalled):
-            self.stalled.discard(name)
-            self._step(NodeView(self.fleet.api.get("Node", name)))
-
-    def _step(self, node):
-        target, request = node.desiredConfig, node.desiredDrain
-        if node.name not in self.apis or request != node.lastAppliedDrain or \
-                (node.state == "Done" and node.currentConfig == target):
-            return
-        if request == f"drain-{target}":
-            notes = {} if node.name in self.stalled else {"desiredDrain": f"uncordon-{target}"}
-        elif request == f"uncordon-{target}":
-            notes = {"state": "Done", "currentConfig": target}
-        else:
-            notes = {"state": "Working", "desiredDrain": f"drain-{target}"}
-        try:
-            if notes:
-                self.apis[node.name].patch("Node", node.name, {"metadata": {
-                    "resourceVersion": node.item["metadata"]["resourceVersion"],
-                    "annotations": {UPSTREAM + key: value for key, value in notes.items()}}})
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise

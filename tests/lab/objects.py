@@ -80,7 +80,8 @@ def ready(status=True):
 
 
 def node(name, labels=None, **spec):
-    return {**manifest("Node", name, spec, labels={WORKER: "", **(labels or {})}), "status": ready()}
+    return {**manifest("Node", name, spec, labels={key: value for key, value in {WORKER: "", **(labels or {})}.items()
+                                                   if value is not None}), "status": ready()}
 
 
 def pod(name, node_name, labels=None, owner="ReplicaSet", grace=0, **metadata):

@@ -1,4 +1,5 @@
 """Paths, processes and waiting."""
+import concurrent.futures
 import ctypes
 import os
 import signal
@@ -22,6 +23,11 @@ def wait_for(condition, what=None, timeout=60, interval=0.02):
             raise TimeoutError(f"waited {timeout} s for {what or condition}")
         time.sleep(interval)
     return value
+
+
+def in_parallel(function, items):
+    with concurrent.futures.ThreadPoolExecutor(16) as threads:
+        return list(threads.map(function, items))
 
 
 def free_port():
@@ -92,3 +98,14 @@ class Process:
 
     def resident_mib(self, field="VmRSS"):
         return resident_mib(self.child.pid, field)
+
+    def cpu_seconds(self):
+        return sum(int(path.read_text().split()[0])
+                   for path in Path(f"/proc/{self.child.pid}/task").glob("*/schedstat")) / 1e9
+
+    def counter(self, file, name):
+        lines = Path(f"/proc/{self.child.pid}/{file}").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(name + ":"))
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.child.pid}/fd"))

@@ -273,7 +273,7 @@ TEST(a_serial_that_two_nodes_claim_is_flashed_on_neither)
 static void assert_verdict(Bench *bench, int64_t now, Standing standing, const char *code)
 {
     decide(bench, now);
-    g_autoptr(Json) slots = admit_read_ledger(bench->fleet);
+    g_autoptr(Json) slots = json_ref(bench->fleet->slots);
     g_autoptr(Gate) gate = gate_new(bench->fleet, slots, now);
     g_auto(Verdict) verdict = report_member(gate, fleet_member(bench->fleet, "a"), true);
     assert_string_equal(standing_name(verdict.standing), standing_name(standing));

@@ -111,7 +111,7 @@ class Card:
         """Resets the Arm side, which ends whatever it was doing. Returns this install's fault."""
         with self.edit() as state:
             faults = state["faults"]
-            state.update(epoch=state["epoch"] + 1, boot_state="BL2")
+            state.update(epoch=state["epoch"] + 1, boot_state="BL2", reset_at=time.time())
             state["events"].append("push")
             return None if not faults else faults[0] if state["always"] and len(faults) == 1 else faults.pop(0)
 
@@ -130,7 +130,7 @@ class Card:
         if self["mode"] == "nic":
             self.set(boot_state="UEFI")
             return BOOT_LINES[:3] + ["INFO[UEFI]: In Enhanced NIC mode"]
-        self.set(boot_state="OsIsRunning")
+        self.set(boot_state="OsIsRunning", up_at=time.time())
         return BOOT_LINES + ["INFO[MISC]: Linux up", "INFO[MISC]: DPU is ready"]
 
     def _installer(self, stream, fault):

@@ -1,0 +1,115 @@
+"""What an updated node costs the coordinator as the fleet grows, and what refitctl takes on those fleets."""
+import collections
+import json
+import os
+import time
+
+from lab import objects
+from lab.api import ApiError
+from lab.cards import image
+from lab.fleet import NodeView
+from lab.instant_agents import next_notes
+from lab.objects import UPSTREAM, dpu_set, flavor, motd, policy, pool
+from lab.support import in_parallel, wait_for
+
+from .cluster import large_node
+from .figures import duration, timed
+
+UPDATES = 20
+# Longer than the coordinator's delays, so that no two of an agent's steps share a pass or a status.
+AGENT_PACE = 0.15
+
+
+def add_node(fleet, number, target):
+    """With two cards that are up to date, and ten pods."""
+    cards = [{"serial": f"MT{number:04}X{index}", "partNumber": "900-9D3B6-00CV-AA0", "model": "BlueField-3",
+              "pciAddress": f"0000:0{index + 3}:00.0", "ports": 2, "psid": "MT_0000000884", "firmware": "32.40.1000",
+              "mode": "dpu", "driver": "mlx5_core", "interfaces": ["ens1f0np0", "ens1f1np1"],
+              "rshim": f"/dev/rshim{index}", "updatable": True} for index in range(2)]
+    node = large_node(number, inventory={"host": {"os": "Debian GNU/Linux 12", "kernel": "6.1.0"}, "dpus": cards},
+                      desiredDPUs={card["serial"]: target for card in cards},
+                      currentDPUs={card["serial"]: {"target": target, "version": "4.9.0"} for card in cards})
+    name = fleet.api.create(node)["metadata"]["name"]
+    for index in range(10):
+        fleet.api.create(objects.pod(f"{name}-{index}", name))
+
+
+def await_idle(process):
+    while True:
+        before = process.cpu_seconds()
+        time.sleep(3)
+        if process.cpu_seconds() - before < 0.02:
+            return
+
+
+class PacedAgents:
+    def __init__(self, fleet):
+        self.fleet, self.left = fleet, 0
+        self.watch = fleet.api.watch("Node", self._step)
+
+    def _step(self, kind, item):
+        if not self.left or not (notes := next_notes(NodeView(item))):
+            return
+        time.sleep(AGENT_PACE)
+        try:
+            self.fleet.api.patch("Node", item["metadata"]["name"], {"metadata": {
+                "resourceVersion": item["metadata"]["resourceVersion"],
+                "annotations": {UPSTREAM + key: value for key, value in notes.items()}}})
+            self.left -= notes.get("state") == "Done"
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
+    def await_updates(self, count):
+        self.left = count
+        for name in json.loads(self.fleet.api.get("ConfigMap", "refit-ledger")["data"]["slots"]):
+            self._step("MODIFIED", self.fleet.api.get("Node", name))
+        wait_for(lambda: not self.left, "the updates", timeout=300)
+
+
+def cost_of(fleet, coordinator, work):
+    mark, before = fleet.plane.audit_mark(), coordinator.cpu_seconds()
+    work()
+    time.sleep(1.5)
+    requests = [each for each in fleet.plane.requests_since(mark, "refit-coordinator")
+                if each["objectRef"]["resource"] != "leases"]
+    return coordinator.cpu_seconds() - before, collections.Counter(
+        "eviction" if each["objectRef"].get("subresource") == "eviction" else "read" if each["verb"] == "list"
+        else "write"
+        for each in requests)
+
+
+def time_commands(fleet):
+    (edit := fleet.directory / "edit.json").write_text(json.dumps(motd("planned")))
+    commands = [["status"], ["why", "worker"], ["plan", "--cluster", edit], ["pause", "n0049"], ["resume", "n0049"],
+                ["retry", "n0049"], ["export", fleet.directory / "export"]]
+    return ", ".join(f"{words[0]} {duration(timed(fleet.ctl, *words))}" for words in commands)
+
+
+def growth(fleet):
+    fleet.watch.stop()
+    coordinator = fleet.start_coordinator("--listen=127.0.0.1:8377")
+    fleet.api.apply(image(fleet), flavor(), dpu_set(), policy(maxUnavailable="10%"))
+    target = "refit-targets/" + wait_for(
+        lambda: fleet.api.get("DPUSet", "cards")["metadata"].get("annotations", {}).get("refit.dev/target"))
+    present = 0
+    for size in map(int, os.environ.get("SIZES", "50 500 5000").split()):
+        in_parallel(lambda number: add_node(fleet, number, target), range(present, size))
+        present = size
+        fleet.render(pool(), motd(str(size)))
+        await_idle(coordinator)
+        agents = PacedAgents(fleet)
+        agents.await_updates(2)
+        cpu, requests = cost_of(fleet, coordinator, lambda: agents.await_updates(UPDATES))
+        agents.watch.stop()
+        yield f"{size} Nodes, {2 * size} cards, {10 * size} pods: for each updated node", \
+            f"{duration(cpu / UPDATES)} of CPU, " + ", ".join(f"{n / UPDATES:.1f} {what}s"
+                                                              for what, n in sorted(requests.items()))
+
+        cpu, requests = cost_of(fleet, coordinator, lambda: in_parallel(lambda number: fleet.api.patch(
+            "Node", f"n{number % size:04}", {"status": {"conditions": [{
+                "type": "Ready", "status": "True", "message": f"{size} {number}"}]}}, subresource="status"),
+                                                                        range(1000)))
+        yield "  for each of 1,000 heartbeats", f"{duration(cpu / 1000)} of CPU, {sum(requests.values())} requests in all"
+        yield "  coordinator RSS, now / peak", f"{coordinator.resident_mib():.0f} / {coordinator.resident_mib('VmHWM'):.0f} MiB"
+        yield "  refitctl", time_commands(fleet)
