@@ -37,13 +37,14 @@ def upstream_daemon(directory):
         host = upstream.DaemonHost(fleet, "host-1", "/etc/bench")
         upstream.create(fleet, machine_config("empty"), pool(configuration={"name": "empty"}))
         fleet.annotate("host-1", currentConfig="empty", desiredConfig="empty", state="Done")
+        upstream.answer_drains(fleet)
         host.start()
         try:
             time.sleep(15)
             idle = host.resident_mib()
             times, counts = zip(*[update(fleet, number, 1) for number in range(5)][1:])
         except (TimeoutError, ValueError) as error:
-            raise RuntimeError(host.shell("journalctl -n 40 -u daemon")) from error
+            raise RuntimeError(host.shell("journalctl -o cat -n 30 -u daemon")) from error
         return f"{idle:.0f} / {host.resident_mib():.0f} MiB, after 5", times, counts
 
 
@@ -108,4 +109,5 @@ def crowd(fleet):
     wait_for(lambda: len(first_answers()) == 200, "all agents", interval=0.5)
     times = sorted(first_answers().values())
     busiest = max(sum(start <= each < start + 0.1 for each in times) for start in times)
-    yield "  after an API server restart: all are back in; most in 100 ms", f"{duration(times[-1] - started)}; {busiest}"
+    yield "  after an API server restart: all are back in", duration(times[-1] - started)
+    yield "  the most that come back in any 100 ms", busiest

@@ -110,6 +110,7 @@ def growth(fleet):
             "Node", f"n{number % size:04}", {"status": {"conditions": [{
                 "type": "Ready", "status": "True", "message": f"{size} {number}"}]}}, subresource="status"),
                                                                         range(1000)))
-        yield "  for each of 1,000 heartbeats", f"{duration(cpu / 1000)} of CPU, {sum(requests.values())} requests in all"
-        yield "  coordinator RSS, now / peak", f"{coordinator.resident_mib():.0f} / {coordinator.resident_mib('VmHWM'):.0f} MiB"
+        yield "  for each of 1,000 heartbeats", f"{duration(cpu / 1000)} of CPU, {requests.total()} requests in all"
+        yield "  coordinator RSS, now / peak", \
+            f"{coordinator.resident_mib():.0f} / {coordinator.resident_mib('VmHWM'):.0f} MiB"
         yield "  refitctl", time_commands(fleet)

@@ -7,7 +7,7 @@ import yaml
 
 from .container import Container
 from .control_plane import ControlPlane
-from .fleet import Fleet
+from .fleet import Fleet, NodeView
 from .network import ADDRESS
 from .objects import UPSTREAM, rule
 from .support import TOP, Process, resident_mib
@@ -67,13 +67,22 @@ def start_controller(fleet):
     return controller
 
 
+def answer_drains(fleet):
+    """At once, so that none of the daemon's time is its controller's."""
+    def answer(_, item):
+        node = NodeView(item)
+        if node.desiredDrain != node.lastAppliedDrain:
+            fleet.annotate(node.name, lastAppliedDrain=node.desiredDrain)
+    fleet.closers.append(fleet.api.watch("Node", answer).stop)
+
+
 class DaemonHost(Container):
     """The daemon writes to /etc and reboots, so it runs only in a container."""
 
     def __init__(self, fleet, name, quiet_path):
         version = "0.0.1-snapshot"
         create_with_status(fleet, "config.openshift.io/v1", "ClusterVersion", "version", {"clusterID": "lab"}, {
-            "desired": {"version": version}, "observedGeneration": 1, "versionHash": "", "availableUpdates": []})
+            "desired": {"version": version, "image": "none"}, "observedGeneration": 1, "versionHash": "", "availableUpdates": []})
         create_with_status(fleet, "config.openshift.io/v1", "FeatureGate", "cluster", {},
                            {"featureGates": [{"version": version}]})
         item = {"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration",
@@ -85,7 +94,11 @@ class DaemonHost(Container):
                             "--group=system:nodes")
         super().__init__(fleet, name, installed=False)
         shutil.copy(os.environ["UPSTREAM_DAEMON"], self.root / "usr/bin/machine-config-daemon")
-        shutil.copy(fleet.plane.node_kubeconfig(name), self.root / "etc/kubernetes/kubeconfig")
+        for place in "etc/kubernetes", "var/lib/kubelet":
+            (self.root / place).mkdir(exist_ok=True)
+            shutil.copy(fleet.plane.node_kubeconfig(name), self.root / place / "kubeconfig")
+        (self.root / "var/lib/kubelet/config.json").write_text('{"auths": {}}')
+        (self.root / "etc/docker/certs.d").mkdir(parents=True)
         self.await_boot()
 
     def start(self):

@@ -124,13 +124,14 @@ class Card:
                 time.sleep(0.01)
             if self["epoch"] != epoch:
                 return
+            self.set(up_at=time.time())
             self.say(*step)
 
     def _boot(self):
         if self["mode"] == "nic":
             self.set(boot_state="UEFI")
             return BOOT_LINES[:3] + ["INFO[UEFI]: In Enhanced NIC mode"]
-        self.set(boot_state="OsIsRunning", up_at=time.time())
+        self.set(boot_state="OsIsRunning")
         return BOOT_LINES + ["INFO[MISC]: Linux up", "INFO[MISC]: DPU is ready"]
 
     def _installer(self, stream, fault):
