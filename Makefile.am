@@ -29,9 +29,9 @@ libhw_a_SOURCES = \
 	hw/bluefield/flavor.c hw/bluefield/flavor.h hw/bluefield/install.c hw/bluefield/install.h \
 	hw/bluefield/install_log.c hw/bluefield/install_log.h hw/bluefield/mft.c hw/bluefield/mft.h \
 	hw/bluefield/nvconfig.c hw/bluefield/nvconfig.h hw/bluefield/redfish.c hw/bluefield/redfish.h \
-	hw/bluefield/reset.c hw/bluefield/reset.h hw/bluefield/rshim.c hw/bluefield/rshim.h hw/bluefield/target.c \
-	hw/bluefield/target.h hw/dpu.c hw/dpu.h hw/hotplug.c hw/hotplug.h hw/inventory.c hw/inventory.h hw/pci.c \
-	hw/pci.h hw/vpd.c hw/vpd.h
+	hw/bluefield/reset.c hw/bluefield/reset.h hw/bluefield/rshim.c hw/bluefield/rshim.h hw/bluefield/rshim_misc.c \
+	hw/bluefield/rshim_misc.h hw/bluefield/target.c hw/bluefield/target.h hw/dpu.c hw/dpu.h hw/hotplug.c \
+	hw/hotplug.h hw/inventory.c hw/inventory.h hw/pci.c hw/pci.h hw/vpd.c hw/vpd.h
 
 libagent_a_SOURCES = \
 	agent/agent.c agent/agent.h agent/drift.c agent/drift.h agent/fetch.c agent/fetch.h agent/identity.c \
@@ -54,7 +54,8 @@ libagent_a_SOURCES = \
 	agent/worker.h agent/worker_jobs.c
 
 libcoordinator_a_SOURCES = \
-	coordinator/admit.c coordinator/admit.h coordinator/assign.c coordinator/bmc_job.c coordinator/bmc_job.h \
+	coordinator/admit.c coordinator/admit.h coordinator/assign.c coordinator/bmc_installs.c \
+	coordinator/bmc_installs.h coordinator/bmc_job.c coordinator/bmc_job.h coordinator/census.c coordinator/census.h \
 	coordinator/cohort.c coordinator/cohort.h coordinator/coordinator.c coordinator/coordinator.h \
 	coordinator/custom_action.c coordinator/custom_action.h coordinator/drain.c coordinator/drain.h \
 	coordinator/effect.c coordinator/effect.h coordinator/fleet.c coordinator/fleet.h coordinator/gate.c \
@@ -109,8 +110,8 @@ SUFFIXES = .service .service.in
 	$(AM_V_GEN)$(MKDIR_P) systemd && $(SED) 's|@bindir[@]|$(bindir)|' $< >$@
 
 check_PROGRAMS = \
-	tests/unit/test_admit tests/unit/test_config tests/unit/test_hardware tests/unit/test_next_action \
-	tests/unit/test_policy tests/unit/test_simulation tests/unit/test_yaml
+	tests/unit/test_admit tests/unit/test_config tests/unit/test_corpus tests/unit/test_hardware \
+	tests/unit/test_next_action tests/unit/test_policy tests/unit/test_simulation tests/unit/test_yaml
 TESTS = $(check_PROGRAMS)
 AM_DEFAULT_SOURCE_EXT = .c
 tests_unit_test_simulation_SOURCES = \
@@ -121,9 +122,21 @@ tests_unit_test_simulation_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writer_patch,--wra
 	-Wl,--wrap=log_write,--wrap=drain_new,--wrap=drain_free,--wrap=drain_follows,--wrap=drain_is_finished \
 	-Wl,--wrap=drain_blocker
 
+fuzz_sources = \
+	ctl/archive.c ctl/restore_node.c tests/fuzz/cards.c tests/fuzz/cluster.c tests/fuzz/formats.c tests/fuzz/fuzz.h \
+	tests/fuzz/host.c tests/fuzz/world.c
+fuzz_ldflags = $(AM_LDFLAGS) -Wl,--wrap=http_call_start,--wrap=http_call_status,--wrap=http_call_free,--wrap=log_write \
+	-Wl,--wrap=loop_run_once,--wrap=backoff_delay,--wrap=g_usleep,--wrap=runner_can_run,--wrap=runner_run \
+	-Wl,--wrap=lease_is_held
+tests_unit_test_corpus_SOURCES = $(fuzz_sources) tests/unit/test_corpus.c
+tests_unit_test_corpus_LDFLAGS = $(fuzz_ldflags)
+EXTRA_PROGRAMS = tests/fuzz/fuzzer
+tests_fuzz_fuzzer_SOURCES = $(fuzz_sources) tests/fuzz/libfuzzer.c
+tests_fuzz_fuzzer_LDFLAGS = $(fuzz_ldflags) -fsanitize=fuzzer
+
 EXTRA_DIST = LICENSE README.md CHANGELOG.md .ci .clang-format .clang-tidy .containerignore .dockerignore setup.cfg debian deploy docs examples scripts \
-	$(systemdsystemunit_DATA:=.in) systemd/make-catalog tests/unit/testing.h \
-	tests/conftest.py tests/bench tests/e2e tests/lab
+	$(systemdsystemunit_DATA:=.in) systemd/make-catalog tests/unit/replace.h tests/unit/testing.h \
+	tests/conftest.py tests/bench tests/chaos tests/e2e tests/fuzz/corpus tests/lab tests/stored
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

@@ -107,7 +107,7 @@ static int on_volume_changed(sd_event_source *source, const struct inotify_event
 static void check_rival(void *userdata)
 {
     Agent *agent = userdata;
-    if (host_runs_upstream_daemon(agent->host) != agent->rival)
+    if (takeover_daemon_runs(agent->host->root) != agent->rival)
         kill(getpid(), SIGHUP);
     timer_start(&agent->rival_check, RIVAL_PERIOD);
 }
@@ -147,7 +147,7 @@ static void refuse(Agent *agent, const GError *error)
     *refusal = (Refusal){g_strdup(agent->attempt.target), g_strdup(agent->attempt.retry), g_error_copy(error),
                          .attempts = attempts};
     if (error_code_class(error_code(error)) == ERROR_CLASS_TRANSIENT)
-        refusal->retry_at = g_get_real_time() + backoff_delay(attempts, SECOND, 5 * MINUTE);
+        refusal->retry_at = g_get_monotonic_time() + backoff_delay(attempts, SECOND, 5 * MINUTE);
 }
 
 /* The worker has left a transaction open: it waits for a reboot, or was killed, or is stuck. */
@@ -155,7 +155,7 @@ static void await_resumption(Agent *agent, const GError *error)
 {
     const Transaction *transaction = &agent->journal->transaction;
     agent->resume_failures = error ? agent->resume_failures + 1 : 0;
-    agent->resume_at = g_get_real_time() +
+    agent->resume_at = g_get_monotonic_time() +
                        (error ? backoff_delay(agent->resume_failures, 500 * MSEC, MINUTE) : UPDATE_REBOOT_PATIENCE);
     g_clear_error(&agent->stuck);
     /* A shutdown ends workers, and lets none start. */
@@ -236,8 +236,8 @@ static void start(Agent *agent, NextAction action)
     }
     if (action.kind == NEXT_REPAIR) {
         /* A program that keeps rewriting a file must not keep the host in repair. */
-        agent->repairs = g_get_real_time() - agent->repair_at > HOUR ? 1 : agent->repairs + 1;
-        agent->repair_at = g_get_real_time() + backoff_delay(agent->repairs, SECOND, 10 * MINUTE);
+        agent->repairs = g_get_monotonic_time() - agent->repair_at > HOUR ? 1 : agent->repairs + 1;
+        agent->repair_at = g_get_monotonic_time() + backoff_delay(agent->repairs, SECOND, 10 * MINUTE);
     }
     if (agent->volume >= 0) {
         g_autoptr(GError) error = NULL;
@@ -278,7 +278,8 @@ static void reconcile(void *userdata)
         .forced = root_exists(agent->host->root, TAKEOVER_FORCE_FILE),
         .hypershift = agent->volume >= 0,
         .offered = offered,
-        .now = g_get_real_time(),
+        .now = g_get_monotonic_time(),
+        .wall_clock = g_get_real_time(),
         .resume_at = agent->resume_at,
         .repair_at = agent->repair_at,
     };
@@ -292,7 +293,7 @@ static void reconcile(void *userdata)
     /* An offline root "reboots" by getting another boot id, with no event and no restart of ours. */
     if (action.wake_at)
         timer_start_within(&agent->wake, MIN(action.wake_at - situation.now,
-                                             in_transaction && agent->host->root->offline ? 250 * MSEC : HOUR));
+                                             in_transaction && agent->host->root->offline ? 250 * MSEC : INT64_MAX));
 
     situation.changing = agent->running == NEXT_APPLY || agent->running == NEXT_RESUME;
     bool busy = situation.changing || in_transaction || agent->running == NEXT_PREPARE;
@@ -314,10 +315,9 @@ static void reconcile(void *userdata)
 
 bool agent_run(Host *host, AgentOptions options, int volume)
 {
-    bool rival = host_runs_upstream_daemon(host);
+    bool rival = takeover_daemon_runs(host->root);
     options.observe_only |= rival;
     int stopping = 0;
-    (void)signal(SIGCHLD, SIG_IGN);
     g_auto(Agent) agent = {
         .host = host, .options = options, .loop = loop_new_for_daemon(&stopping), .volume = volume, .rival = rival};
     timer_init(&agent.rival_check, agent.loop, check_rival, &agent);

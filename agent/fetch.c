@@ -5,6 +5,7 @@
 #include "common/policy.h"
 #include "common/text.h"
 #include "hw/bluefield/target.h"
+#include "hw/vpd.h"
 
 typedef struct {
     Fetch *fetch;

@@ -56,9 +56,11 @@ GError *situation_failure(const Situation *situation, int64_t *ret_retry_at)
         return NULL;
 
     GError *error = error_from_json(failure->error);
+    /* A failure in the future shows that the clock was set back. */
+    int64_t since = ABS(situation->wall_clock - failure->time);
     int64_t pause = error_code(error) == ERROR_INTERRUPTED ? SECOND : 30 * SECOND;
     if (error_code_class(error_code(error)) == ERROR_CLASS_TRANSIENT && failure->attempts < MAX_AUTOMATIC_ATTEMPTS)
-        *ret_retry_at = failure->time + pause * failure->attempts * failure->attempts;
+        *ret_retry_at = MAX(1, situation->now + pause * failure->attempts * failure->attempts - since);
     return error;
 }
 
@@ -69,6 +71,13 @@ bool situation_is_settled(const Situation *situation)
     return !journal->transaction.phase && !journal->failure.target && !situation->refusal->error &&
            is_wanted(situation, journal->current.target ?: CONFIG_ADOPTED) &&
            journal_knows_installs(journal, installed);
+}
+
+/* Until its Node says so, a revert would find it Done, and give its slot away in the middle of the update. */
+static bool has_announced_target(const Situation *situation)
+{
+    g_autoptr(Json) progress = node_json(situation->node, NOTE_PROGRESS);
+    return is_wanted(situation, progress_from_json(progress).target);
 }
 
 static NextAction at(const Situation *situation, int64_t time, NextKind kind)
@@ -120,6 +129,6 @@ NextAction next_action(const Situation *situation)
     if (failure)
         return retry_at ? at(situation, retry_at, NEXT_PREPARE) : (NextAction){0};
     if (!situation_is_settled(situation) || situation->forced)
-        return (NextAction){.kind = NEXT_PREPARE};
+        return (NextAction){.kind = has_announced_target(situation) ? NEXT_PREPARE : NEXT_WAIT};
     return situation->drift ? at(situation, situation->repair_at, NEXT_REPAIR) : (NextAction){0};
 }

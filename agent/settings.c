@@ -79,11 +79,11 @@ static bool load(const char *path, int fd, HostOptions *host, AgentOptions *agen
     if (!bytes)
         return false;
     g_autofree char *text = text_from_bytes(bytes);
-    const char *start = text + (g_str_has_prefix(text, TEXT_BYTE_ORDER_MARK) ? strlen(TEXT_BYTE_ORDER_MARK) : 0);
+
     g_autoptr(GKeyFile) file = g_key_file_new();
     /* GLib's message quotes the line, and a power-cycle command may hold a password. */
     if (strlen(text) != g_bytes_get_size(bytes) ||
-        !g_key_file_load_from_data(file, start, (gsize)-1, G_KEY_FILE_NONE, NULL))
+        !g_key_file_load_from_data(file, text_skip_mark(text), (gsize)-1, G_KEY_FILE_NONE, NULL))
         return fail(error, ERROR_INVALID_CONFIG,
                     "it must be UTF-8, and each line a # comment, a [Section], or below one, key=value");
     return read_sections(file, host, agent, error);

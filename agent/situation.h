@@ -28,8 +28,9 @@ typedef struct {
     bool forced;   /* upstream's force file is there */
     bool hypershift;
     const char *offered; /* there, the config that the mounted directory holds */
-    int64_t now;
-    int64_t resume_at; /* earliest times for another worker of each kind */
+    int64_t now;         /* monotonic, as are all times here but the next */
+    int64_t wall_clock;  /* which the journal's times are on */
+    int64_t resume_at;   /* earliest times for another worker of each kind */
     int64_t repair_at;
 } Situation;
 

@@ -69,17 +69,26 @@ char *worker_program(GError **error)
 
 static bool start_in_unit(char **argv, int input, int output, GError **error)
 {
-    g_auto(GStrv) environment = g_get_environ();
-    STRV_FOREACH (name, STRV("NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "JOURNAL_STREAM", "INVOCATION_ID",
-                             "RUNTIME_DIRECTORY", "SYSTEMD_EXEC_PID"))
-        environment = g_environ_unsetenv(environment, name);
     g_autofree char *token = text_random_token();
     g_autofree char *unit = g_strdup_printf("refit-worker-%s.service", token);
     g_autoptr(Systemd) systemd = systemd_connect(error);
-    if (systemd && systemd_start_transient(systemd, unit, argv, environment, input, output, error))
+    if (systemd && systemd_start_transient(systemd, unit, argv, input, output, error))
         return true;
     error_recode(error, ERROR_INTERRUPTED);
     return false;
+}
+
+/* Not among its unit's properties, which every user can read: a proxy's URL may hold a password. */
+static Json *environment_to_pass(void)
+{
+    Json *environment = json_map();
+    g_auto(GStrv) names = g_listenv();
+    STRV_FOREACH (name, names)
+        if (!g_strv_contains(STRV("NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "JOURNAL_STREAM", "INVOCATION_ID",
+                                  "RUNTIME_DIRECTORY", "SYSTEMD_EXEC_PID"),
+                             name))
+            json_set(environment, name, json_text(g_getenv(name)));
+    return environment;
 }
 
 static bool start_as_child(Worker *worker, char **argv, int input, int output, bool changes_host, GError **error)
@@ -137,6 +146,7 @@ Worker *worker_start(sd_event *loop, const Host *host, Json *request, bool chang
 {
     g_autoptr(Json) owned = request;
     json_set(owned, "host", json_ref(host->settings));
+    json_set(owned, "environment", environment_to_pass());
     Worker *worker = g_new(Worker, 1);
     *worker = (Worker){.channel = channel_new(-1), .pidfd = -1, .callback = callback, .userdata = userdata};
     timer_init(&worker->failed_start, loop, conclude, worker);

@@ -9,7 +9,7 @@
 
 #define WORKER_OPTION "--worker"
 
-/* A request is {"job", "host": the host's settings} and what its job needs. */
+/* A request is {"job", "host": the host's settings, "environment"} and what its job needs. */
 #define JOB_PREPARE "prepare" /* "answers", "labels", "retry", "installed", "repair" */
 #define JOB_APPLY "apply"     /* "generation", "drained", "installed" */
 #define JOB_RESUME "resume"

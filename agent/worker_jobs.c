@@ -160,11 +160,11 @@ static const struct {
 
 int worker_main(void)
 {
-    /* The agent ignores it so as to leave no zombies, and that is inherited. */
-    (void)signal(SIGCHLD, SIG_DFL);
     g_autoptr(GError) error = NULL;
     g_autoptr(GBytes) text = io_read(STDIN_FILENO, GIB, "the request", &error);
     g_autoptr(Json) request = text ? json_parse_bytes(text, &error) : NULL;
+    JSON_FOREACH_MEMBER (name, value, json_at(request, "environment"))
+        g_setenv(name, json_as_string(value) ?: "", true);
     g_autoptr(Host) host = request ? host_new(json_at(request, "host"), &error) : NULL;
     g_autoptr(Update) update = NULL;
     Job job = {.host = host, .request = request};

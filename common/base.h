@@ -105,6 +105,15 @@ static inline int compare_by_first_string(const void *a, const void *b)
     return compare_strings(*(const void *const *)a, *(const void *const *)b);
 }
 
+/* A set that borrows the array's strings. */
+static inline GHashTable *array_to_set(const GPtrArray *strings)
+{
+    GHashTable *set = g_hash_table_new(g_str_hash, g_str_equal);
+    ARRAY_FOREACH (char, text, strings)
+        g_hash_table_add(set, text);
+    return set;
+}
+
 static inline bool array_has_string(GPtrArray *array, const char *text)
 {
     return g_ptr_array_find_with_equal_func(array, text, g_str_equal, NULL);

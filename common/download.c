@@ -5,7 +5,7 @@
 enum {
     HTTP_PARTIAL_CONTENT = 206,
     MAX_REDIRECTS = 8,
-    STALL_S = 60,
+    STALL_S = 30,
     STALL_BYTES_PER_S = 1024
 };
 
@@ -36,7 +36,7 @@ static bool consume(Download *download, HttpCall *call, GError **error)
 {
     /* What arrived together with a failure is kept, for the next try to go on from. */
     const char *problem = call->finished ? http_call_problem(call) : NULL;
-    if (problem && !call->body->len)
+    if (problem && !call->body->len && call->result != CURLE_FILESIZE_EXCEEDED)
         return fail(error, ERROR_DOWNLOAD_FAILED, "%s", problem);
     const DownloadRequest *request = &download->request;
     int status = http_call_status(call);
@@ -44,9 +44,15 @@ static bool consume(Download *download, HttpCall *call, GError **error)
     if (status != 200 && !resumed)
         return fail(error, ERROR_DOWNLOAD_FAILED, "the server answered HTTP %d", status);
 
+    struct curl_header *range = NULL;
+    g_autofree char *asked = resumed ? g_strdup_printf("bytes %zu-", request->offset) : NULL;
+    if (resumed && (curl_easy_header(call->easy, "Content-Range", 0, CURLH_HEADER, -1, &range) != CURLHE_OK ||
+                    !g_str_has_prefix(range->value, asked)))
+        return fail(error, ERROR_DOWNLOAD_FAILED, "the server answered with another range than was asked for");
+
     size_t position = download->received + (resumed ? request->offset : 0);
     download->received += call->body->len;
-    if (position + call->body->len > request->limit)
+    if (position + call->body->len > request->limit || call->result == CURLE_FILESIZE_EXCEEDED)
         return fail(error, ERROR_LIMIT_EXCEEDED, "larger than %zu MiB", request->limit / MIB);
 
     /* A server that knows no ranges starts from the beginning. */
@@ -101,6 +107,7 @@ Download *download_start(Http *http, DownloadRequest request, DownloadDone done)
     curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
     curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR,
                      g_ascii_strncasecmp(request.url, "https:", 6) ? "http,https" : "https");
+    curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)MAX(request.limit, MIB));
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, (long)STALL_BYTES_PER_S);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_S);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)(64 * KIB));

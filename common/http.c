@@ -12,6 +12,9 @@ enum {
     DEAD_PEER_S = 30
 };
 
+/* libcurl keeps every header, and before 8.3 sets no limit. */
+#define HEADER_LIMIT (256 * KIB)
+
 struct Http {
     sd_event *loop;
     CURLM *multi;
@@ -180,6 +183,13 @@ static size_t on_data(char *data, size_t one, size_t size, void *userdata)
     return size;
 }
 
+static size_t on_header(char *data, size_t one, size_t size, void *userdata)
+{
+    HttpCall *call = userdata;
+    call->header_size += size;
+    return call->header_size > HEADER_LIMIT ? 0 : size;
+}
+
 static int on_socket_opened(void *unused, curl_socket_t fd, curlsocktype purpose)
 {
     unsigned milliseconds = DEAD_PEER_S * 1000;
@@ -207,6 +217,8 @@ HttpCall *http_call_new(Http *http, const char *url, HttpCallback callback, void
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->message);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, call);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, call);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
@@ -239,6 +251,7 @@ void http_call_add_header(HttpCall *call, const char *name, const char *value)
 void http_call_start(HttpCall *call)
 {
     call->finished = false;
+    call->header_size = 0;
     g_string_truncate(call->body, 0);
     curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->headers);
     if (curl_multi_add_handle(call->http->multi, call->easy) != CURLM_OK) {
@@ -262,5 +275,6 @@ const char *http_call_problem(const HttpCall *call)
         return NULL;
     if (call->result == CURLE_WRITE_ERROR)
         return "the answer is too large";
-    return call->message[0] ? call->message : curl_easy_strerror(call->result);
+    /* libcurl quotes the URL of a proxy that it cannot use, password and all. */
+    return call->message[0] && !strchr(call->message, '@') ? call->message : curl_easy_strerror(call->result);
 }

@@ -21,6 +21,7 @@ struct HttpCall {
 
     Http *http;
     struct curl_slist *headers;
+    size_t header_size;
     HttpCallback callback;
     void *userdata;
     bool active;

@@ -6,12 +6,12 @@ void json_free(Json *json)
     json_object_put(json);
 }
 
-Json *json_parse_prefix(const char *text, size_t size, size_t *ret_used, GError **error)
+static Json *parse(const char *text, size_t size, int depth, size_t *ret_used, GError **error)
 {
     if (size > INT32_MAX)
         return fail_null(error, ERROR_LIMIT_EXCEEDED, "the JSON text is too long");
 
-    json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
+    json_tokener *tokener = json_tokener_new_ex(depth);
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | (ret_used ? JSON_TOKENER_ALLOW_TRAILING_CHARS : 0));
     Json *json = json_tokener_parse_ex(tokener, size ? text : "", (int)size);
     enum json_tokener_error status = json_tokener_get_error(tokener);
@@ -23,6 +23,37 @@ Json *json_parse_prefix(const char *text, size_t size, size_t *ret_used, GError 
                          status == json_tokener_continue ? "unexpected end" : json_tokener_error_desc(status));
     if (ret_used)
         *ret_used = used;
+    return json;
+}
+
+Json *json_parse_prefix(const char *text, size_t size, size_t *ret_used, GError **error)
+{
+    return parse(text, size, JSON_MAX_DEPTH, ret_used, error);
+}
+
+static void cut_off(Json *json, int levels)
+{
+    JSON_FOREACH_MEMBER (key, value, json) {
+        if (levels)
+            cut_off(value, levels - 1);
+        else
+            json_set(json, key, NULL);
+    }
+    if (!levels && json_is_array(json) && json_length(json))
+        json_object_array_del_idx(json, 0, json_length(json));
+    JSON_FOREACH (item, json)
+        cut_off(item, levels - 1);
+}
+
+Json *json_parse_any_depth(const char *text, size_t size)
+{
+    /* Go's limit, and so the API server's, and what a list adds. A parser's stack is allocated whole. */
+    enum {
+        SERVER_DEPTH = 10000 + 8
+    };
+    Json *json = parse(text, size, JSON_MAX_DEPTH, NULL, NULL);
+    if (!json)
+        cut_off(json = parse(text, size, SERVER_DEPTH, NULL, NULL), JSON_MAX_DEPTH / 2);
     return json;
 }
 
@@ -101,6 +132,15 @@ GPtrArray *json_to_strings(Json *array)
         if (json_as_string(item))
             g_ptr_array_add(strings, g_strdup(json_as_string(item)));
     return strings;
+}
+
+GHashTable *json_to_set(Json *array)
+{
+    GHashTable *set = g_hash_table_new(g_str_hash, g_str_equal);
+    JSON_FOREACH (item, array)
+        if (json_as_string(item))
+            g_hash_table_add(set, (char *)json_as_string(item));
+    return set;
 }
 
 Json *json_find(Json *array, const char *key, const char *value)

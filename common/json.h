@@ -17,6 +17,9 @@ enum {
 Json *json_parse_prefix(const char *text, size_t size, size_t *ret_used, GError **error);
 Json *json_parse(const char *text, GError **error);
 Json *json_parse_bytes(GBytes *bytes, GError **error);
+/* For the API server's answers, in which one object that is nested too deep must not hide all the others. Its
+ * innermost part is left out. */
+Json *json_parse_any_depth(const char *text, size_t size);
 
 /* The text belongs to JSON and lasts until JSON is changed or formatted again. */
 const char *json_format(Json *json);
@@ -32,6 +35,8 @@ bool json_is_array(Json *json);
 size_t json_length(Json *json);
 bool json_has_string(Json *array, const char *text);
 GPtrArray *json_to_strings(Json *array);
+/* A set that borrows the array's strings. */
+GHashTable *json_to_set(Json *array);
 /* The first object in ARRAY whose KEY is VALUE. */
 Json *json_find(Json *array, const char *key, const char *value);
 

@@ -1,6 +1,7 @@
 #include "common/loop.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 /* These calls fail only without memory or descriptors, which GLib treats as fatal too. */
 static void require(int result)
@@ -22,6 +23,13 @@ static int on_stop(sd_event_source *source, const struct signalfd_siginfo *signa
     return 0;
 }
 
+static int on_child(sd_event_source *source, const struct signalfd_siginfo *signal, void *unused)
+{
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+    return 0;
+}
+
 sd_event *loop_new_for_daemon(int *stopping)
 {
     sd_event *loop = loop_new();
@@ -30,10 +38,12 @@ sd_event *loop_new_for_daemon(int *stopping)
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     require(sd_event_add_signal(loop, NULL, SIGTERM, on_stop, stopping));
     require(sd_event_add_signal(loop, NULL, SIGINT, on_stop, stopping));
     require(sd_event_add_signal(loop, NULL, SIGHUP, on_stop, stopping));
+    require(sd_event_add_signal(loop, NULL, SIGCHLD, on_child, NULL));
     require(sd_event_set_watchdog(loop, true));
     return loop;
 }

@@ -11,7 +11,8 @@ typedef void (*LoopCallback)(void *userdata);
 
 sd_event *loop_new(void);
 
-/* A loop that feeds the service watchdog, and stores the number of a SIGTERM, SIGINT or SIGHUP in *STOPPING. */
+/* A loop that feeds the service watchdog, reaps children, and stores the number of a SIGTERM, SIGINT or SIGHUP in
+ * *STOPPING. */
 sd_event *loop_new_for_daemon(int *stopping);
 
 /* Waits for one event and handles it. */

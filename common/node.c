@@ -127,8 +127,3 @@ char *card_target_secret(const char *target)
 {
     return target ? g_strndup(target, strcspn(target, "#")) : NULL;
 }
-
-bool serial_is_valid(const char *serial)
-{
-    return text_is_word(serial, "-", 48) && serial[0] != '-' && !g_str_has_suffix(serial, "-");
-}

@@ -100,6 +100,3 @@ char *node_target_name(const Node *node);
 
 /* A card's target is "NAMESPACE/SECRET", and perhaps "#MARK". A change of mark alone asks for the node effect. */
 char *card_target_secret(const char *target);
-
-/* Serials become keys, object names and log fields. */
-bool serial_is_valid(const char *serial);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -12,6 +13,8 @@
 enum {
     QUOTED_OUTPUT = 600
 };
+#define KEPT_OUTPUT ((off_t)(16 * MIB))
+#define TRIM_PERIOD (20 * MSEC)
 
 bool runner_is_named(const Runner *runner, const char *tool)
 {
@@ -54,14 +57,31 @@ static void prepare_child(void *unused)
     /* A group of its own lets a timeout end the children too. */
     setpgid(0, 0);
     (void)signal(SIGPIPE, SIG_DFL);
+    /* A daemon blocks the signals that its loop takes. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+/* Output goes to memory, not to a pipe, so that a package manager outlives our crash. Only its end is kept. */
+static void trim(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) == 0 && status.st_size > KEPT_OUTPUT)
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, status.st_size - KEPT_OUTPUT);
 }
 
 /* Returns false if the child had to be killed. */
-static bool wait_for(pid_t pid, int64_t timeout, int *ret_status)
+static bool wait_for(pid_t pid, int64_t timeout, int output, int complaints, int *ret_status)
 {
     auto_fd pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     struct pollfd exited = {.fd = pidfd, .events = POLLIN};
-    bool in_time = pidfd < 0 || TEMP_FAILURE_RETRY(poll(&exited, 1, (int)MIN(timeout / MSEC, INT32_MAX))) > 0;
+    bool in_time = pidfd < 0;
+    for (int64_t deadline = g_get_monotonic_time() + timeout; !in_time && g_get_monotonic_time() < deadline;) {
+        in_time = poll(&exited, 1, TRIM_PERIOD / MSEC) > 0;
+        trim(output);
+        trim(complaints);
+    }
     if (!in_time)
         kill(-pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, ret_status, 0));
@@ -70,9 +90,13 @@ static bool wait_for(pid_t pid, int64_t timeout, int *ret_status)
 
 static char *read_back(int fd, off_t limit)
 {
-    lseek(fd, MAX(0, lseek(fd, 0, SEEK_END) - limit), SEEK_SET);
-    g_autoptr(GBytes) bytes = io_read(fd, GIB, "the output", NULL);
-    return bytes ? g_strstrip(text_from_bytes(bytes)) : g_strdup("");
+    /* Not through the file's offset, which a child that lives on still shares. */
+    struct stat status = {0};
+    fstat(fd, &status);
+    char *text = g_malloc0((size_t)MIN(status.st_size, limit) + 1);
+    if (pread(fd, text, (size_t)MIN(status.st_size, limit), MAX(0, status.st_size - limit)) < 0)
+        *text = '\0';
+    return g_strstrip(text);
 }
 
 bool runner_run(const Runner *runner, Command command, char **ret_output, GError **error)
@@ -101,7 +125,7 @@ bool runner_run(const Runner *runner, Command command, char **ret_output, GError
     }
 
     int status = 0;
-    if (!wait_for(pid, command.timeout, &status))
+    if (!wait_for(pid, command.timeout, output, complaints, &status))
         return fail(error, ERROR_COMMAND_FAILED, "%s did not finish within %d s", tool,
                     (int)(command.timeout / SECOND));
     if (status != 0) {
@@ -113,6 +137,6 @@ bool runner_run(const Runner *runner, Command command, char **ret_output, GError
                     g_strdelimit(said, "\n", ' '));
     }
     if (ret_output)
-        *ret_output = read_back(output, 16 * MIB);
+        *ret_output = read_back(output, KEPT_OUTPUT);
     return true;
 }

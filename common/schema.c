@@ -110,8 +110,9 @@ void schema_merge(const Field *fields, Json *merged, Json *addition)
                 schema_merge(field->fields, json_ensure(by_key, json_string_at(item, field->key), json_map), item);
         } else if (json_is_array(value) && (!json_at(merged, name) || json_is_array(json_at(merged, name)))) {
             Json *list = json_ensure(merged, name, json_list);
+            g_autoptr(GHashTable) known = field->type == FIELD_STRING_SET ? json_to_set(list) : NULL;
             JSON_FOREACH (item, value)
-                if (field->type != FIELD_STRING_SET || !json_has_string(list, json_as_string(item)))
+                if (!known || g_hash_table_add(known, (char *)json_as_string(item)))
                     json_append(list, json_ref(item));
         } else {
             json_set(merged, name, json_ref(value));

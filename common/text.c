@@ -3,6 +3,11 @@
 #include <openssl/evp.h>
 #include <systemd/sd-id128.h>
 
+size_t text_mark_length(const char *text, size_t size)
+{
+    return size >= 3 && memcmp(text, "\357\273\277", 3) == 0 ? 3 : 0;
+}
+
 char *text_printable(const char *text, size_t limit)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);

@@ -3,7 +3,9 @@
 
 #include "common/base.h"
 
-#define TEXT_BYTE_ORDER_MARK "\357\273\277"
+/* TEXT, past its byte order mark if it has one. */
+#define text_skip_mark(text) ((text) + text_mark_length(text, strlen(text)))
+size_t text_mark_length(const char *text, size_t size);
 
 /* One line of valid UTF-8, with control characters escaped, cut to LIMIT characters. */
 char *text_printable(const char *text, size_t limit);

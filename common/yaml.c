@@ -4,6 +4,7 @@
 #include <yaml.h>
 
 #include "common/io.h"
+#include "common/text.h"
 
 /* An alias costs what it expands to, so an alias bomb meets the same limits as a large file. */
 #define TEXT_LIMIT (32 * MIB)
@@ -224,10 +225,6 @@ static bool read_value(Reader *reader, const yaml_event_t *event, int depth, Jso
 /* YAML 1.1 is not quite a superset of JSON: it has no surrogate pairs and no run of bare documents. */
 static Json *parse_json_documents(const char *text, size_t size)
 {
-    if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
-        text += 3;
-        size -= 3;
-    }
     /* Every value takes one of these, so this bounds the tree before it is built. */
     size_t values = 0;
     for (const char *mark = ",{["; *mark; mark++)
@@ -237,7 +234,7 @@ static Json *parse_json_documents(const char *text, size_t size)
         return NULL;
 
     g_autoptr(Json) documents = json_list();
-    for (size_t at = 0, used = 0; at < size; at += used) {
+    for (size_t at = text_mark_length(text, size), used = 0; at < size; at += used) {
         used = 1;
         if (g_ascii_isspace(text[at]))
             continue;

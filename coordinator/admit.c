@@ -326,9 +326,9 @@ Decisions admit(const Fleet *fleet, int64_t now)
         json_set(slots, name, review_entry(&pass, name, entry));
     g_autoptr(Gate) gate = pass.gate = gate_new(fleet, slots, now);
 
-    COHORT_FOREACH(cohort, fleet)
-    for (const Member *member = cohort_first(cohort); member && decide_and_write(&pass, member);)
-        member = cohort_next(member);
+    COHORT_FOREACH (cohort, fleet)
+        for (const Member *member = cohort_first(cohort); member && decide_and_write(&pass, member);)
+            member = cohort_next(member);
 
     choose(&pass);
     ARRAY_FOREACH (const Member, member, decisions.admitted)

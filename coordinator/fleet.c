@@ -64,6 +64,7 @@ Fleet *fleet_new(const char *namespace, const char *target_namespace)
                      .slot_grace = 5 * MINUTE,
                      .claims = table_new(g_hash_table_unref),
                      .devices = table_new(g_hash_table_unref),
+                     .discovered = table_new(g_hash_table_unref),
                      .protected = table_new(protected_free),
                      .image_problems = table_new(g_free),
                      .default_policy = policy_new(NULL),
@@ -95,6 +96,7 @@ void fleet_free(Fleet *fleet)
     g_hash_table_unref(fleet->metadata_due);
     g_hash_table_unref(fleet->claims);
     g_hash_table_unref(fleet->devices);
+    g_hash_table_unref(fleet->discovered);
     g_hash_table_unref(fleet->protected);
     g_hash_table_unref(fleet->image_problems);
     policy_free(fleet->default_policy);
@@ -249,6 +251,8 @@ static void note_card_object(Fleet *fleet, Kind kind, const Object *object, bool
     g_autofree char *name = serial ? card_device_name(serial) : NULL;
     if (kind == KIND_DEVICE && name)
         index_set(fleet->devices, name, object->key, present);
+    if (kind == KIND_DEVICE)
+        index_set(fleet->discovered, resource_annotation(json, ANNOTATION_DISCOVERED), object->key, present);
     reassign_holders_of(fleet, serial);
     Member *host = fleet_member(fleet, json_string_at(json, "spec", "dpuNodeName"));
     const Card *card = host ? member_card(host, serial) : NULL;

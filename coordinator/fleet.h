@@ -47,6 +47,7 @@ struct Fleet {
     GHashTable *objects[KIND_COUNT]; /* by key: a Member, an Owner (pool, policy, set) or an Object */
     GHashTable *claims;              /* a card's device name to the set of nodes that have it in their inventory */
     GHashTable *devices;             /* and to a set of DPUDevice keys */
+    GHashTable *discovered;          /* a node's name to the keys of the DPUDevices that were made for it */
     GHashTable *protected;           /* policy name to Protected */
     GHashTable *image_problems;      /* see render_image_key(); why that image could not be pinned */
     Policy *default_policy;

@@ -9,9 +9,26 @@
 #define GRACE MINUTE
 /* A Job's logs last this long, and its outcome is safe with a coordinator that is back by then. */
 #define KEPT_FOR G_TIME_SPAN_DAY
+#define LABEL_SUBJECT "refit.dev/subject"
+/* A node can reset its own record of runs, and so ask for Jobs without end. */
 enum {
-    MESSAGE_LIMIT = 400
+    MESSAGE_LIMIT = 400,
+    MAX_JOBS_PER_NODE = 256
 };
+
+static char *subject_of(const HookCall *call)
+{
+    return call->node ? digest_of_text(call->node, 16) : NULL;
+}
+
+static bool has_had_too_many(const HookCall *call)
+{
+    g_autofree char *subject = subject_of(call);
+    size_t count = 0;
+    FLEET_FOREACH (const Object, job, call->fleet, KIND_JOB)
+        count += subject && str_equal(labels_get(job->labels, LABEL_SUBJECT), subject);
+    return count >= MAX_JOBS_PER_NODE;
+}
 
 static void add_environment(const HookCall *call, const char *point, Json *container)
 {
@@ -49,7 +66,8 @@ static Json *make_job(const HookCall *call, const char *point, Hook hook, const 
                 add_environment(call, point, container);
 
     Json *job = resource_new_object(&RESOURCE_JOB, call->fleet->namespace, name);
-    json_set(json_at(job, "metadata"), "labels", json_of(LABEL_HOOK, json_text(point)));
+    json_set(json_at(job, "metadata"), "labels",
+             json_of(LABEL_HOOK, json_text(point), LABEL_SUBJECT, json_text_take(subject_of(call))));
     json_set(job, "spec", spec);
     return job;
 }
@@ -70,14 +88,17 @@ static bool follow_job(const HookCall *call, const char *point, Hook hook, const
         return true;
     }
 
-    const char *refusal = job ? NULL : writer_problem(call->writer, KIND_JOB, call->fleet->namespace, name);
+    bool spent = !job && has_had_too_many(call);
+    const char *refusal = job     ? NULL
+                          : spent ? "the node has had too many; delete its old ones"
+                                  : writer_problem(call->writer, KIND_JOB, call->fleet->namespace, name);
     int64_t deadline = job ? job->created + hook.timeout + GRACE : since + hook.timeout;
     bool late = (job || refusal) && call->now >= deadline;
     keep_earliest(call->wake_at, deadline > call->now ? deadline : 0);
     *ret_problem = refusal ? g_strconcat("its Job cannot be created: ", refusal, NULL)
                    : late  ? g_strdup_printf("Job %s has not ended in time", job->key)
                            : NULL;
-    if (!job && !late)
+    if (!job && !late && !spent)
         writer_create(call->writer, KIND_JOB, make_job(call, point, hook, name));
     return late;
 }

@@ -21,8 +21,7 @@ Json *in_use_list(const Fleet *fleet, const Owner *owner)
 {
     /* Targets are interned. */
     g_autoptr(GHashTable) by_target = g_hash_table_new(NULL, NULL);
-    COHORT_FOREACH(cohort, fleet)
-    {
+    COHORT_FOREACH (cohort, fleet) {
         const Member *member = cohort_first(cohort);
         bool whole = !owner || member->governor == owner;
         count(by_target, cohort, whole || member->pool == owner ? member->node->notes[NOTE_CURRENT_CONFIG] : NULL);

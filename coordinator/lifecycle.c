@@ -56,8 +56,7 @@ void lifecycles_free(Lifecycles *all)
 static Needs survey(const Fleet *fleet, const Gate *gate, const Owner *policy)
 {
     Needs needs = {json_list(), json_list()};
-    COHORT_FOREACH(cohort, fleet)
-    {
+    COHORT_FOREACH (cohort, fleet) {
         const Member *member = cohort_first(cohort);
         if (member->governor != policy || !member_is_adopted(member))
             continue;
@@ -126,7 +125,7 @@ static char *roll(const Turn *turn)
 {
     const Surge *surge = &turn->surge;
     Json *asked = surge->policy->policy->surge;
-    if (json_at(surge->rollout, "surge", "borrowed"))
+    if (json_at(surge->rollout, "surge", "borrowed") && surge->machines)
         return surge->called_off ? surge_give_back(surge) : NULL;
     if (!turn->needs.unfinished || surge->policy->object.deleting) {
         json_set(surge->rollout, "surge", NULL);

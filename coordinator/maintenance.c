@@ -3,9 +3,9 @@
 #include "common/cache.h"
 #include "common/kube/events.h"
 #include "common/log.h"
-#include "common/progress.h"
 #include "common/text.h"
 #include "coordinator/admit.h"
+#include "coordinator/bmc_installs.h"
 #include "coordinator/custom_action.h"
 #include "coordinator/drain.h"
 #include "coordinator/in_use.h"
@@ -26,11 +26,10 @@ struct Maintenances {
 /* The work for one request. All that outlasts a failover is on the Node, so this can be dropped and made again. */
 typedef struct {
     char *request;
-    char *inputs; /* a change of these gives a job that could not be prepared another try */
     bool served;
     Drain *drain;
     GHashTable *actions; /* by DPUSet */
-    GHashTable *jobs;    /* by serial */
+    BmcInstalls installs;
 } Maintenance;
 
 /* One pass over one member. */
@@ -53,9 +52,8 @@ static void maintenance_free(Maintenance *work)
 {
     drain_free(work->drain);
     g_hash_table_unref(work->actions);
-    g_hash_table_unref(work->jobs);
+    bmc_installs_done(&work->installs);
     g_free(work->request);
-    g_free(work->inputs);
     g_free(work);
 }
 
@@ -88,84 +86,7 @@ static void announce(const Turn *turn, bool warning, const char *reason, const c
                 message);
 }
 
-static bool has_job_in(const Maintenance *work, BmcPhase phase)
-{
-    TABLE_FOREACH (const BmcJob, job, work->jobs)
-        if (bmc_job_phase(job) == phase)
-            return true;
-    return false;
-}
-
-static bool has_result(Json *reports, const char *serial, const char *request)
-{
-    return str_equal(json_string_at(reports, serial, "request"), request) &&
-           (json_at(reports, serial, "install") || json_at(reports, serial, "error"));
-}
-
-static char *digest_job_inputs(const Turn *turn)
-{
-    GString *inputs = g_string_new(turn->member->node->notes[NOTE_RETRY]);
-    CARD_FOREACH (card, turn->member) {
-        g_autoptr(Json) device =
-            object_json(fleet_device(turn->fleet, card->serial, card->set ? card->set->object.namespace : NULL));
-        g_string_append(inputs, json_format(json_at(device, "spec")));
-        g_string_append(inputs, json_format(json_at(device, "metadata", "annotations")));
-    }
-    return g_string_free(inputs, false);
-}
-
 /* Each of the steps below returns what it waits for: "" if that is not worth telling, NULL once it is through. */
-
-static char *prepare_bmc_jobs(const Turn *turn, const Effect *effect)
-{
-    Maintenance *work = turn->work;
-    if (!turn->all->bmc)
-        return NULL;
-    g_autofree char *inputs = digest_job_inputs(turn);
-    if (!str_equal(inputs, work->inputs) && !has_job_in(work, BMC_INSTALLING) && !has_job_in(work, BMC_ENDED))
-        g_hash_table_remove_all(work->jobs);
-    str_take(&work->inputs, g_steal_pointer(&inputs));
-
-    g_autoptr(Json) reports = node_json(turn->member->node, NOTE_INSTALLED_DPUS);
-    char *blocker = NULL;
-    JSON_FOREACH_MEMBER (serial, need, effect->cards) {
-        const Card *card = member_card(turn->member, serial);
-        if (!card || !str_equal(json_as_string(need), CARD_NEEDS_INSTALL) || has_result(reports, serial, work->request))
-            continue;
-        if (!g_hash_table_contains(work->jobs, serial))
-            g_hash_table_insert(
-                work->jobs, g_strdup(serial),
-                bmc_job_new(turn->all->bmc, turn->fleet, turn->member, card, turn->all->wake, turn->all->userdata));
-        const BmcJob *job = g_hash_table_lookup(work->jobs, serial);
-        if (bmc_job_phase(job) == BMC_UNPREPARED)
-            str_take(&blocker, g_strdup_printf("%s: card %s: %s", error_code_name(error_code(bmc_job_error(job))),
-                                               serial, bmc_job_error(job)->message));
-        else if (bmc_job_phase(job) == BMC_PREPARING && !blocker)
-            blocker = g_strdup("BmcPreparing: the coordinator fetches the image and checks the BMC");
-    }
-    return blocker;
-}
-
-/* The Node says that a card is being touched before it is, so that its record is never wrong, whoever fails when. */
-static char *run_bmc_jobs(const Turn *turn, bool may_start)
-{
-    const Node *node = turn->member->node;
-    g_autoptr(Json) present = node_json(node, NOTE_INSTALLED_DPUS);
-    g_autoptr(Json) reports = json_is_object(present) ? json_copy(present) : json_map();
-    CARD_FOREACH (card, turn->member) {
-        BmcJob *job = g_hash_table_lookup(turn->work->jobs, card->serial);
-        if (!job || bmc_job_phase(job) < (may_start ? BMC_PREPARED : BMC_INSTALLING))
-            continue;
-        json_set(reports, card->serial, bmc_job_report(job, turn->work->request));
-        if (bmc_job_phase(job) == BMC_PREPARED &&
-            json_object_equal(json_at(reports, card->serial), json_at(present, card->serial)))
-            bmc_job_install(job);
-    }
-    node_patch_json(node, turn->patch, NOTE_INSTALLED_DPUS, reports);
-    if (has_job_in(turn->work, BMC_INSTALLING) || (may_start && has_job_in(turn->work, BMC_PREPARED)))
-        return g_strdup("BmcInstalling: the cards are being installed through their BMCs");
-    return NULL;
-}
 
 static char *apply_effect(const Turn *turn, const Effect *effect)
 {
@@ -238,7 +159,7 @@ static void serve_drain(const Turn *turn)
 {
     const Member *member = turn->member;
     g_auto(Effect) effect = effect_wanted(member);
-    g_autofree char *blocker = prepare_bmc_jobs(turn, &effect);
+    g_autofree char *blocker = bmc_installs_prepare(&turn->work->installs, member, turn->work->request, effect.cards);
     if (!blocker && await_hooks(turn, &effect))
         return;
     blocker = blocker ?: apply_effect(turn, &effect) ?: evict_pods(turn, &effect) ?: run_custom_actions(turn, &effect);
@@ -252,7 +173,8 @@ static void serve_drain(const Turn *turn)
         return;
     }
     blocker = blocker ?: requestors_before_update(turn->fleet, turn->all->writer, member, &effect);
-    g_autofree char *installing = run_bmc_jobs(turn, !blocker);
+    g_autofree char *installing =
+        bmc_installs_run(&turn->work->installs, member, turn->work->request, !blocker, turn->patch);
     if (blocker || installing)
         note_blocker(turn, installing ?: blocker);
     else
@@ -279,7 +201,7 @@ static void serve_release(const Turn *turn)
     bool superseded = false;
     g_clear_pointer(&turn->work->drain, drain_free);
     /* An install that has begun is never cut. */
-    g_autofree char *blocker = run_bmc_jobs(turn, false) ?: requestors_after_update(turn->fleet, turn->all->writer, member)
+    g_autofree char *blocker = bmc_installs_run(&turn->work->installs, member, turn->work->request, false, turn->patch) ?: requestors_after_update(turn->fleet, turn->all->writer, member)
          ?: node_hooks_before_release(hook_call(turn), member, turn->patch, &superseded);
     note_blocker(turn, blocker ?: "");
     if (blocker)
@@ -295,11 +217,12 @@ static Maintenance *work_for(Maintenances *all, const Member *member)
 {
     const char *request = member->node->notes[NOTE_DESIRED_DRAIN];
     Maintenance *work = g_hash_table_lookup(all->by_node, member->name);
-    if (work && (str_equal(work->request, request) || has_job_in(work, BMC_INSTALLING) ||
-                 (!node_wants_drain(member->node) && has_job_in(work, BMC_ENDED))))
+    if (work && (str_equal(work->request, request) || bmc_installs_have(&work->installs, BMC_INSTALLING) ||
+                 (!node_wants_drain(member->node) && bmc_installs_have(&work->installs, BMC_ENDED))))
         return work;
     work = g_new(Maintenance, 1);
-    *work = (Maintenance){g_strdup(request), .actions = table_new(action_drop), .jobs = table_new(bmc_job_free)};
+    *work = (Maintenance){g_strdup(request), .actions = table_new(action_drop),
+                          .installs = bmc_installs_new(all->bmc, all->wake, all->userdata)};
     g_hash_table_insert(all->by_node, g_strdup(member->name), work);
     return work;
 }
@@ -317,8 +240,8 @@ static gboolean is_over(void *name, void *value, void *userdata)
     Maintenance *work = value;
     const Member *member = fleet_member(turn->fleet, name);
     bool leading = lease_is_held(turn->all->lease);
-    bool unreported = member && node_drain_is_pending(member->node) && has_job_in(work, BMC_ENDED);
-    bool over = !leading || (!work->served && !has_job_in(work, BMC_INSTALLING) && !unreported);
+    bool unreported = member && node_drain_is_pending(member->node) && bmc_installs_have(&work->installs, BMC_ENDED);
+    bool over = !leading || (!work->served && !bmc_installs_have(&work->installs, BMC_INSTALLING) && !unreported);
     bool answered = leading && member && str_equal(member->node->notes[NOTE_LAST_APPLIED_DRAIN], work->request);
     if (!work->served)
         g_clear_pointer(&work->drain, drain_free);
@@ -333,7 +256,7 @@ static void prune_images(const Maintenances *all, const Fleet *fleet)
     g_autoptr(GPtrArray) needed = g_ptr_array_new();
     bool all_known = true;
     TABLE_FOREACH (const Maintenance, work, all->by_node) {
-        TABLE_FOREACH (const BmcJob, job, work->jobs) {
+        TABLE_FOREACH (const BmcJob, job, work->installs.jobs) {
             all_known = all_known && bmc_job_image(job);
             g_ptr_array_add(needed, (char *)bmc_job_image(job) ?: (char *)"");
         }

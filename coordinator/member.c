@@ -2,8 +2,9 @@
 
 #include "common/progress.h"
 #include "common/text.h"
+#include "hw/vpd.h"
 
-/* Far above any real count, and far below overflow. */
+/* Far above any real count. One past it is garbage, and counting starts again. */
 #define MAX_SERIAL (INT64_C(1) << 48)
 
 void intern_into(char **slot, const char *text)
@@ -89,7 +90,7 @@ static Slot read_slot(const Node *node)
     int64_t time = text_parse_time(json_string_at(json, "time"));
     int64_t since = text_parse_time(json_string_at(json, "since"));
     return (Slot){
-        .serial = CLAMP(json_int_at(json, "serial"), 0, MAX_SERIAL),
+        .serial = (uint64_t)json_int_at(json, "serial") <= MAX_SERIAL ? json_int_at(json, "serial") : 0,
         .held = node->notes[NOTE_SLOT] != NULL,
         .shielded = json_bool_at(json, "shielded"),
         .time = time,

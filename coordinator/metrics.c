@@ -13,8 +13,7 @@ static void add_nodes(GString *text, const Fleet *fleet, int64_t now)
     g_autoptr(GHashTable) by_pool = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(Json) failures = json_map();
     int64_t oldest = 0;
-    COHORT_FOREACH(cohort, fleet)
-    {
+    COHORT_FOREACH (cohort, fleet) {
         const Member *member = cohort_first(cohort);
         g_auto(Verdict) verdict = report_member(gate, member, false);
         const char *pool = member->pool ? member->pool->object.name : "";

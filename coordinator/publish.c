@@ -90,8 +90,7 @@ static void keep(GHashTable *named, const char *target)
 static GHashTable *named_targets(const Fleet *fleet)
 {
     GHashTable *named = table_new(NULL);
-    COHORT_FOREACH(cohort, fleet)
-    {
+    COHORT_FOREACH (cohort, fleet) {
         const Member *member = cohort_first(cohort);
         keep(named, member->node->notes[NOTE_CURRENT_CONFIG]);
         keep(named, member->node->notes[NOTE_DESIRED_CONFIG]);

@@ -189,8 +189,7 @@ static void add(Summary *summary, const Gate *gate, const Member *member, bool u
 Summary report_pool(const Fleet *fleet, const Gate *gate, const Owner *pool)
 {
     Summary summary = {0};
-    COHORT_FOREACH(cohort, fleet)
-    {
+    COHORT_FOREACH (cohort, fleet) {
         const Member *member = cohort_first(cohort);
         char *const *notes = member->node->notes;
         bool updated = pool->target && str_equal(notes[NOTE_CURRENT_CONFIG], pool->target) &&
@@ -212,8 +211,7 @@ bool report_card_is_current(const Card *card)
 Summary report_set(const Fleet *fleet, const Gate *gate, const Owner *set)
 {
     Summary summary = {0};
-    COHORT_FOREACH(cohort, fleet)
-    {
+    COHORT_FOREACH (cohort, fleet) {
         const Member *member = cohort_first(cohort);
         CARD_FOREACH (card, member) {
             if (card->rival_set == set) {

@@ -6,9 +6,12 @@
 
 #include "common/text.h"
 
+/* One peer must not take every connection from the probes. A BMC stops reading while its card writes. */
 enum {
-    MAX_CONNECTIONS = 256,
-    IDLE_TIMEOUT_S = 600
+    MAX_CONNECTIONS = 512,
+    MAX_PER_ADDRESS = 128,
+    IDLE_TIMEOUT_S = 15,
+    TRANSFER_TIMEOUT_S = 600
 };
 
 struct Server {
@@ -69,6 +72,8 @@ static enum MHD_Result answer(void *userdata, struct MHD_Connection *connection,
             ? MHD_create_response_from_callback(offer->image_size + g_bytes_get_size(offer->bfcfg), 64 * KIB,
                                                 read_offer, g_atomic_rc_box_acquire(offer), offer_release)
             : MHD_create_response_from_buffer(metrics ? strlen(metrics) : 0, metrics, MHD_RESPMEM_MUST_COPY);
+    if (offer)
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)TRANSFER_TIMEOUT_S);
     if (metrics)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; version=0.0.4");
     enum MHD_Result result = MHD_queue_response(connection, status, response);
@@ -92,9 +97,10 @@ Server *server_new(const char *address, GError **error)
     g_mutex_init(&server->lock);
     server->offers = table_new(offer_release);
     unsigned flags = MHD_USE_AUTO_INTERNAL_THREAD | (found->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0);
-    server->daemon = MHD_start_daemon(flags, (uint16_t)port, NULL, NULL, answer, server, MHD_OPTION_SOCK_ADDR,
-                                      found->ai_addr, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-                                      MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
+    server->daemon =
+        MHD_start_daemon(flags, (uint16_t)port, NULL, NULL, answer, server, MHD_OPTION_SOCK_ADDR, found->ai_addr,
+                         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT,
+                         MAX_PER_ADDRESS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
     freeaddrinfo(found);
     return server->daemon ? g_steal_pointer(&server) : fail_errno_null(error, "cannot listen on %s", address);
 }

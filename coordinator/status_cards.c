@@ -7,8 +7,10 @@
 #define LABEL_SET_NAME DPF_PREFIX "dpuset-name"
 #define LABEL_NODE DPF_PREFIX "dpunode-name"
 #define DPU_FINALIZER DPF_PREFIX "dpu-protection"
-/* On a DPUDevice that Refit made, and so may move or delete. */
-#define ANNOTATION_DISCOVERED "refit.dev/discoveredOn"
+/* A device outlasts its card, so a node that keeps making up serials would fill etcd. */
+enum {
+    MAX_DEVICES_PER_NODE = 4 * NODE_MAX_CARDS
+};
 
 static Json *word(Json *facts, const char *key)
 {
@@ -65,6 +67,9 @@ static bool sync_device(const Fleet *fleet, Writer *writer, const Member *member
     const Object *parked = fleet_get(fleet, KIND_DEVICE, fleet->namespace, name);
     g_autoptr(Json) parked_json = object_json(parked);
     bool moves = resource_annotation(parked_json, ANNOTATION_DISCOVERED) && !str_equal(namespace, fleet->namespace);
+    GHashTable *discovered = g_hash_table_lookup(fleet->discovered, member->name);
+    if (!device && discovered && g_hash_table_size(discovered) >= MAX_DEVICES_PER_NODE)
+        return true;
     if (!device || (moves && device == parked)) {
         create_device(writer, member, card, namespace, parked);
         return false;

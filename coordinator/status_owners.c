@@ -102,11 +102,11 @@ static Json *set_status(const Fleet *fleet, const Writer *writer, const Gate *ga
 {
     Summary summary = report_set(fleet, gate, set);
     Json *statistics = json_map();
-    COHORT_FOREACH(cohort, fleet)
-    CARD_FOREACH (card, cohort_first(cohort))
-        if (card->set == set && card->phase)
-            json_set(statistics, card->phase,
-                     json_number(json_int_at(statistics, card->phase) + (int64_t)cohort_size(cohort)));
+    COHORT_FOREACH (cohort, fleet)
+        CARD_FOREACH (card, cohort_first(cohort))
+            if (card->set == set && card->phase)
+                json_set(statistics, card->phase,
+                         json_number(json_int_at(statistics, card->phase) + (int64_t)cohort_size(cohort)));
 
     g_autofree char *problem = render_problem_of(fleet, writer, set, KIND_TARGET);
     Json *conditions = json_list();

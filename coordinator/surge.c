@@ -45,9 +45,7 @@ static const Member *member_of(const Surge *surge, const Machine *machine)
 /* By name, and without those that are being deleted: the machines that LIST names, or with OTHERS, all the rest. */
 static GPtrArray *select_machines(const Deployment *deployment, Json *list, bool others)
 {
-    g_autoptr(GHashTable) named = g_hash_table_new(g_str_hash, g_str_equal);
-    JSON_FOREACH (name, list)
-        g_hash_table_add(named, (char *)(json_as_string(name) ?: ""));
+    g_autoptr(GHashTable) named = json_to_set(list);
     GPtrArray *selected = g_ptr_array_new();
     TABLE_FOREACH (Machine, machine, deployment->machines)
         if (!machine->deleting && (bool)g_hash_table_contains(named, machine->name) != others)

@@ -173,9 +173,10 @@ static void count_some_waiting(Workloads *workloads)
 {
     GPtrArray *uncounted = workloads->uncounted;
     if (!uncounted->len)
-        COHORT_FOREACH(cohort, workloads->fleet)
-    for (const Member *member = cohort_first(cohort); member && admit_wants_slot(member); member = cohort_next(member))
-        g_ptr_array_add(uncounted, g_strdup(member->name));
+        COHORT_FOREACH (cohort, workloads->fleet)
+            for (const Member *member = cohort_first(cohort); member && admit_wants_slot(member);
+                 member = cohort_next(member))
+                g_ptr_array_add(uncounted, g_strdup(member->name));
     while (uncounted->len && g_hash_table_size(workloads->counts) < COUNT_BATCH) {
         g_autofree char *name = g_ptr_array_steal_index(uncounted, uncounted->len - 1);
         const Member *member = fleet_member(workloads->fleet, name);

@@ -98,8 +98,7 @@ static Archive *parse(GBytes *content, GError **error)
     g_autoptr(GPtrArray) lines = text_lines(content);
     int64_t count = -1;
     ARRAY_FOREACH (char, line, lines) {
-        const char *text =
-            g_strstrip(line + (g_str_has_prefix(line, TEXT_BYTE_ORDER_MARK) ? strlen(TEXT_BYTE_ORDER_MARK) : 0));
+        const char *text = g_strstrip(text_skip_mark(line));
         g_autoptr(Json) json = json_parse(text, NULL);
         if (!*text || *text == '#')
             continue;

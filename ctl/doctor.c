@@ -2,6 +2,7 @@
 #include "agent/identity.h"
 #include "agent/update/journal.h"
 #include "agent/update/systemd.h"
+#include "agent/update/takeover.h"
 #include "coordinator/fleet.h"
 #include "ctl/ctl.h"
 #include "ctl/output.h"
@@ -33,7 +34,7 @@ static void check_host(Json *findings, const Host *host)
     g_autoptr(Journal) journal = journal_load(host->root, &error);
     record_outcome(findings, "state", &error, journal ? journal->current.target ?: CONFIG_ADOPTED : NULL,
                    "run this as root; if the journal is damaged, restore " STORE " from a backup");
-    if (host_runs_upstream_daemon(host))
+    if (takeover_daemon_runs(host->root))
         record(findings, RESULT_FAULT, "other daemons", "the machine-config-daemon runs here", "stop it on this node");
 
     g_autoptr(Systemd) systemd = host->root->offline ? NULL : systemd_connect(&error);

@@ -1,4 +1,5 @@
 #include "hw/vpd.h"
+#include "common/text.h"
 
 enum {
     TAG_LARGE = 0x80,
@@ -8,6 +9,11 @@ enum {
     VPD_SIZE = 32768,
     MAX_TAGS = 16
 };
+
+bool serial_is_valid(const char *serial)
+{
+    return text_is_word(serial, "-", 48) && serial[0] != '-' && !g_str_has_suffix(serial, "-");
+}
 
 static void take_text(char **slot, const uint8_t *data, size_t size)
 {
@@ -30,6 +36,8 @@ static void read_fields(Vpd *vpd, const uint8_t *data, size_t size)
         if (slot)
             take_text(slot, field + 3, field[2]);
     }
+    if (!serial_is_valid(vpd->serial))
+        g_clear_pointer(&vpd->serial, g_free);
 }
 
 void vpd_read(Vpd *vpd, VpdRead read_at, void *userdata)

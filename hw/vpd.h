@@ -17,3 +17,6 @@ typedef bool (*VpdRead)(size_t offset, uint8_t *buffer, size_t size, void *userd
 /* Reads only as far as the read-only fields, because every byte is a slow exchange with the card. */
 void vpd_read(Vpd *vpd, VpdRead read_at, void *userdata);
 void vpd_done(Vpd *vpd);
+
+/* Serials become keys, object names, file names and log fields. */
+bool serial_is_valid(const char *serial);

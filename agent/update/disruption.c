@@ -32,8 +32,9 @@ static bool drops_no_sysctl(Plan *plan, const Wanted *wanted)
     root_read(plan->host->root, wanted->path, &before, NULL);
     g_autoptr(GPtrArray) old_keys = sysctl_keys(before);
     g_autoptr(GPtrArray) new_keys = sysctl_keys(wanted->entry.kind == ENTRY_FILE ? wanted->entry.content : NULL);
+    g_autoptr(GHashTable) kept = array_to_set(new_keys);
     ARRAY_FOREACH (const char, key, old_keys)
-        if (!array_has_string(new_keys, key))
+        if (!g_hash_table_contains(kept, key))
             return false;
 
     /* A new file hides the vendor's file of the same name. */

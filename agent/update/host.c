@@ -96,20 +96,3 @@ bool host_run(const Host *host, const char *const *argv, int64_t timeout, char *
 {
     return runner_run(&host->runner, (Command){.argv = argv, .timeout = timeout}, ret_output, error);
 }
-
-bool host_runs_upstream_daemon(const Host *host)
-{
-    /* Only a host that the daemon has configured is worth a walk through /proc. */
-    if (!root_exists(host->root, "/etc/machine-config-daemon") &&
-        !root_exists(host->root, "/etc/mcs-machine-config-content.json"))
-        return false;
-
-    g_autoptr(GPtrArray) names = root_list(host->root, "/proc");
-    ARRAY_FOREACH (const char, name, names) {
-        g_autofree char *path = g_strconcat("/proc/", name, "/cmdline", NULL);
-        g_autofree char *program = g_ascii_isdigit(name[0]) ? root_read_text(host->root, path) : NULL;
-        if (program && g_str_has_suffix(program, "machine-config-daemon"))
-            return true;
-    }
-    return false;
-}

@@ -36,6 +36,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Host, host_free)
 
 /* Runs a command on the host; RET_OUTPUT may be NULL. */
 bool host_run(const Host *host, const char *const *argv, int64_t timeout, char **ret_output, GError **error);
-
-/* Whether OpenShift's own daemon runs here. Two writers would undo each other's work. */
-bool host_runs_upstream_daemon(const Host *host);

@@ -150,9 +150,9 @@ static Stage *stage_for(Staging *staging, const char *directory, uint64_t mount,
     g_autofree char *name = g_strconcat(".refit-", staging->generation, NULL);
     g_autofree char *generation = store_generation_path(staging->generation);
     json_append(staging->foreign, json_text(top));
-    return store_write(root, generation, FOREIGN_STAGES, staging->foreign, NULL, error)
-               ? add_stage(staging, top, name, error)
-               : NULL;
+    g_autoptr(Json) list = json_of("directories", json_ref(staging->foreign));
+    return store_write(root, generation, FOREIGN_STAGES, list, NULL, error) ? add_stage(staging, top, name, error)
+                                                                            : NULL;
 }
 
 static Json *describe(const Entry *entry, char *digest)
@@ -203,9 +203,7 @@ static bool stage_old_side(Staging *staging, const Wanted *wanted, const Stage *
 
 static Json *lines_missing_from(const GPtrArray *lines, const GPtrArray *others)
 {
-    g_autoptr(GHashTable) present = g_hash_table_new(g_str_hash, g_str_equal);
-    ARRAY_FOREACH (char, line, others)
-        g_hash_table_add(present, line);
+    g_autoptr(GHashTable) present = array_to_set(others);
     Json *missing = json_list();
     ARRAY_FOREACH (const char, line, lines)
         if (!g_hash_table_contains(present, line))
@@ -315,7 +313,7 @@ void stage_discard(const Root *root, const char *generation)
     g_autofree char *name = g_strconcat(".refit-", generation, NULL);
     g_autoptr(Json) foreign = NULL;
     store_read(root, path, FOREIGN_STAGES, &foreign, NULL);
-    JSON_FOREACH (top, foreign) {
+    JSON_FOREACH (top, json_at(foreign, "directories")) {
         auto_fd fd = root_open_directory_exactly(root, json_as_string(top) ?: "", O_RDONLY);
         if (fd >= 0 && io_remove_tree(fd, name, NULL))
             fsync(fd);

@@ -185,15 +185,18 @@ static bool edit_keys(Plan *plan, const char *path, GPtrArray *keys, Entry owner
     g_autoptr(GPtrArray) lines = text_lines(file.content);
     g_autoptr(GPtrArray) kept = g_ptr_array_new();
     g_autoptr(Json) ours = json_list();
+    g_autoptr(GHashTable) added = json_to_set(json_at(earlier, "lines"));
+    g_autoptr(GHashTable) wanted_keys = array_to_set(keys);
+    g_autoptr(GHashTable) present = array_to_set(lines);
     ARRAY_FOREACH (char, line, lines)
-        if (!json_has_string(json_at(earlier, "lines"), line) || array_has_string(keys, line))
+        if (!g_hash_table_contains(added, line) || g_hash_table_contains(wanted_keys, line))
             g_ptr_array_add(kept, line);
     bool edited = kept->len != lines->len;
     ARRAY_FOREACH (char, key, keys) {
-        bool missing = !array_has_string(kept, key);
+        bool missing = g_hash_table_add(present, key);
         if (missing)
             g_ptr_array_add(kept, key);
-        if (missing || json_has_string(json_at(earlier, "lines"), key))
+        if (missing || g_hash_table_contains(added, key))
             json_append(ours, json_text(key));
         edited |= missing;
     }
@@ -224,7 +227,7 @@ static bool plan_home(Plan *plan, const Accounts *accounts, Json *user, Json *ke
     JSON_FOREACH (item, json_at(user, "sshAuthorizedKeys")) {
         g_auto(GStrv) lines = g_strsplit(json_as_string(item), "\n", -1);
         for (char **line = lines; *line; line++)
-            if (*g_strstrip(*line) && !array_has_string(keys, *line))
+            if (*g_strstrip(*line))
                 g_ptr_array_add(keys, g_strdup(*line));
     }
 

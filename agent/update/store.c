@@ -2,8 +2,14 @@
 
 #include <stdio.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include "common/io.h"
+
+/* A file starts with the CRC-32 of all that follows that member, so that no damage passes for another meaning. */
+#define CHECKSUM_FORMAT "{\"crc32\":\"%08lx\","
+#define CHECKSUM_SIZE (sizeof "{\"crc32\":\"12345678\"," - 1)
+#define FILE_LIMIT GIB
 
 int store_open(const Root *root, const char *directory, GError **error)
 {
@@ -34,17 +40,42 @@ char *store_generation_path(const char *id)
     return g_build_filename(STORE_GENERATIONS, id, NULL);
 }
 
+static char *checksum_of(const char *rest, size_t size)
+{
+    return g_strdup_printf(CHECKSUM_FORMAT, crc32_z(0, (const unsigned char *)rest, size));
+}
+
+Json *store_decode(GBytes *content, GError **error)
+{
+    size_t size = 0;
+    const char *text = g_bytes_get_data(content, &size);
+    g_autofree char *expected = size > CHECKSUM_SIZE ? checksum_of(text + CHECKSUM_SIZE, size - CHECKSUM_SIZE) : NULL;
+    Json *json = expected && memcmp(text, expected, CHECKSUM_SIZE) == 0 ? json_parse_bytes(content, NULL) : NULL;
+    if (!json)
+        return fail_null(error, ERROR_JOURNAL_DAMAGED, "it does not have the checksum that it was written with");
+    json_set(json, "crc32", NULL);
+    return json;
+}
+
+GBytes *store_encode(Json *object)
+{
+    const char *rest = json_format(object) + 1;
+    size_t size = strlen(rest);
+    g_autofree char *checksum = checksum_of(rest, size);
+    return g_string_free_to_bytes(g_string_append_len(g_string_new(checksum), rest, (gssize)size));
+}
+
 bool store_read(const Root *root, const char *directory, const char *name, Json **ret_json, GError **error)
 {
     g_autofree char *path = g_build_filename(directory, name, NULL);
-    g_autoptr(GBytes) content = NULL;
-    if (!root_read(root, path, &content, error))
+    auto_fd fd = root_open(root, path, O_RDONLY | O_NONBLOCK, 0);
+    if (fd < 0)
+        return errno == ENOENT || fail_errno(error, "cannot open %s", path);
+    g_autoptr(GBytes) content = io_read(fd, FILE_LIMIT, path, error);
+    if (!content)
         return false;
-    *ret_json = content ? json_parse_bytes(content, error) : NULL;
-    if (!content || *ret_json)
-        return true;
-    error_recode(error, ERROR_JOURNAL_DAMAGED);
-    return fail_prefix(error, "%s is damaged: ", path);
+    *ret_json = store_decode(content, error);
+    return *ret_json || fail_prefix(error, "%s is damaged: ", path);
 }
 
 Json *store_read_generation(const Root *root, const char *id, const char *name, GError **error)
@@ -80,8 +111,7 @@ bool store_write(const Root *root, const char *directory, const char *name, Json
                  GError **error)
 {
     auto_fd fd = store_open(root, directory, error);
-    const char *text = json_format(json);
-    g_autoptr(GBytes) content = g_bytes_new_static(text, strlen(text));
+    g_autoptr(GBytes) content = store_encode(json);
     if (fd < 0)
         return false;
     if (barrier) {

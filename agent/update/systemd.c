@@ -121,26 +121,22 @@ bool systemd_unit_state(Systemd *systemd, const char *unit, UnitState *ret_state
     return check(result, &cause, unit, error);
 }
 
-static int append_strings(Message *message, const char *before, const char *name, char **strings)
+static int append_command(Message *message, char **argv)
 {
     int result = sd_bus_message_open_container(message, 'r', "sv");
-    result = result < 0 ? result : sd_bus_message_append(message, "s", name);
-    result = result < 0 ? result : sd_bus_message_open_container(message, 'v', before ? "a(sasb)" : "as");
-    if (before) {
-        result = result < 0 ? result : sd_bus_message_open_container(message, 'a', "(sasb)");
-        result = result < 0 ? result : sd_bus_message_open_container(message, 'r', "sasb");
-        result = result < 0 ? result : sd_bus_message_append(message, "s", before);
-    }
-    result = result < 0 ? result : sd_bus_message_append_strv(message, strings);
-    if (before)
-        result = result < 0 ? result : sd_bus_message_append(message, "b", false);
-    for (int open = before ? 4 : 2; open && result >= 0; open--)
+    result = result < 0 ? result : sd_bus_message_append(message, "s", "ExecStart");
+    result = result < 0 ? result : sd_bus_message_open_container(message, 'v', "a(sasb)");
+    result = result < 0 ? result : sd_bus_message_open_container(message, 'a', "(sasb)");
+    result = result < 0 ? result : sd_bus_message_open_container(message, 'r', "sasb");
+    result = result < 0 ? result : sd_bus_message_append(message, "s", argv[0]);
+    result = result < 0 ? result : sd_bus_message_append_strv(message, argv);
+    result = result < 0 ? result : sd_bus_message_append(message, "b", false);
+    for (int open = 4; open && result >= 0; open--)
         result = sd_bus_message_close_container(message);
     return result;
 }
 
-bool systemd_start_transient(Systemd *systemd, const char *unit, char **argv, char **environment, int input, int output,
-                             GError **error)
+bool systemd_start_transient(Systemd *systemd, const char *unit, char **argv, int input, int output, GError **error)
 {
     g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
     g_autoptr(Message) call = NULL;
@@ -159,8 +155,7 @@ bool systemd_start_transient(Systemd *systemd, const char *unit, char **argv, ch
         result =
             sd_bus_message_append(call, "(sv)(sv)(sv)", "IgnoreOnIsolate", "b", true, "StandardInputFileDescriptor",
                                   "h", input, "StandardOutputFileDescriptor", "h", output);
-    result = result < 0 ? result : append_strings(call, argv[0], "ExecStart", argv);
-    result = result < 0 ? result : append_strings(call, NULL, "Environment", environment);
+    result = result < 0 ? result : append_command(call, argv);
     result = result < 0 ? result : sd_bus_message_close_container(call);
     result = result < 0 ? result : sd_bus_message_append(call, "a(sa(sv))", 0);
     result = result < 0 ? result : sd_bus_call(systemd, call, 0, &cause, NULL);

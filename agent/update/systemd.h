@@ -31,7 +31,6 @@ void unit_state_done(UnitState *state);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(UnitState, unit_state_done)
 
 /* Starts ARGV in a transient unit of its own, with INPUT and OUTPUT as its standard streams. */
-bool systemd_start_transient(Systemd *systemd, const char *unit, char **argv, char **environment, int input, int output,
-                             GError **error);
+bool systemd_start_transient(Systemd *systemd, const char *unit, char **argv, int input, int output, GError **error);
 
 bool systemd_reboot(GError **error);

@@ -17,6 +17,19 @@ bool takeover_applies(const Root *root)
     return find_record(root) != NULL;
 }
 
+bool takeover_daemon_runs(const Root *root)
+{
+    /* Only a host that the daemon has configured is worth a walk through /proc. */
+    g_autoptr(GPtrArray) names = takeover_applies(root) ? root_list(root, "/proc") : NULL;
+    ARRAY_FOREACH (const char, name, names) {
+        g_autofree char *path = g_strconcat("/proc/", name, "/cmdline", NULL);
+        g_autofree char *program = g_ascii_isdigit(name[0]) ? root_read_text(root, path) : NULL;
+        if (program && g_str_has_suffix(program, "machine-config-daemon"))
+            return true;
+    }
+    return false;
+}
+
 /* The host path of what the OS had at PATH, or NULL. */
 static char *find_original(const Root *root, const char *path)
 {

@@ -7,6 +7,8 @@
 #define TAKEOVER_FORCE_FILE "/run/machine-config-daemon-force"
 
 bool takeover_applies(const Root *root);
+/* Two writers would undo each other's work. */
+bool takeover_daemon_runs(const Root *root);
 
 /* Sets the plan's `previous` from that daemon's records, and its target's "spec" if it has none. */
 bool takeover_load(Plan *plan, GError **error);

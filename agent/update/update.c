@@ -36,7 +36,7 @@ Plan *update_plan(Update *update, Json *target, PlanPurpose purpose, GError **er
     if (transaction->phase > PHASE_PREPARED)
         return fail_null(error, ERROR_BUSY, "the update to %s is still in the phase %s", transaction->generation.target,
                          phase_name(transaction->phase));
-    if (host_runs_upstream_daemon(update->host))
+    if (takeover_daemon_runs(update->host->root))
         return fail_null(error, ERROR_BUSY, "machine-config-daemon runs on this host, so Refit changes nothing");
 
     json_take(&update->target, json_ref(target));

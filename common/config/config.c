@@ -131,8 +131,12 @@ static bool check_spec(Config *config, Json *spec, GError **error)
             return false;
         json_set(config->spec, "config", ignition);
     }
-    ARRAY_FOREACH (const char, path, unknown)
-        g_ptr_array_add(config->warnings, g_strdup_printf("%s is not a known key, and has no effect", path));
+    /* A misspelt "mode" would show a secret to everyone, and a misspelt "files" take them all off the host. */
+    ARRAY_FOREACH (const char, path, unknown) {
+        if (!g_str_has_suffix(path, "].filesystem"))
+            return fail(error, ERROR_INVALID_CONFIG, "%s is not a known key; check its spelling and its indent", path);
+        g_ptr_array_add(config->warnings, g_strdup_printf("%s belongs to Ignition 2, and has no effect", path));
+    }
     return true;
 }
 

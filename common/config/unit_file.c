@@ -72,7 +72,7 @@ static void assign(UnitInstall *install, const char *key, const char *value)
 
 bool unit_file_parse(const char *text, UnitInstall *install, GError **error)
 {
-    g_autoptr(GBytes) bytes = text_to_bytes(g_str_has_prefix(text, "\xef\xbb\xbf") ? text + 3 : text);
+    g_autoptr(GBytes) bytes = text_to_bytes(text_skip_mark(text));
     g_autoptr(GPtrArray) lines = text_lines(bytes);
     g_ptr_array_add(lines, g_strdup(""));
     g_autoptr(GString) logical = g_string_new(NULL);

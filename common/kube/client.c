@@ -182,7 +182,7 @@ KubeReply kube_read_reply(Kube *kube, HttpCall *call, bool unparsed)
     reply.status = http_call_status(call);
     bool success = reply.status / 100 == 2;
     if (!success || !unparsed)
-        reply.body = json_parse_prefix(call->body->str, call->body->len, NULL, NULL);
+        reply.body = json_parse_any_depth(call->body->str, call->body->len);
     if (success && (reply.body || unparsed))
         return reply;
 

@@ -100,11 +100,29 @@ static bool read_cluster(Section cluster, Credentials *credentials, GError **err
            read_pem(cluster.json, "certificate-authority", cluster.directory, &credentials->authority, error);
 }
 
+/* A plugin is told of the cluster in other terms than the file's. */
+static Json *cluster_for_plugin(Json *cluster, const Credential *authority)
+{
+    g_autofree char *pem = NULL;
+    size_t size = 0;
+    Json *told =
+        json_of("config",
+                json_ref(json_at(json_find(json_at(cluster, "extensions"), "name", "client.authentication.k8s.io/exec"),
+                                 "extension")));
+    STRV_FOREACH (key,
+                  STRV("server", "tls-server-name", "certificate-authority-data", "proxy-url", "disable-compression"))
+        json_set(told, key, json_ref(json_at(cluster, key)));
+    if (authority->path && g_file_get_contents(authority->path, &pem, &size, NULL))
+        json_set(told, "certificate-authority-data", json_text_take(g_base64_encode((unsigned char *)pem, size)));
+    return told;
+}
+
 static bool read_user(Section user, Section cluster, Credentials *credentials, GError **error)
 {
     if (json_at(user.json, "exec"))
-        credentials->plugin = json_of("exec", json_ref(json_at(user.json, "exec")), "cluster", json_ref(cluster.json),
-                                      "directory", json_text(user.directory));
+        credentials->plugin =
+            json_of("exec", json_ref(json_at(user.json, "exec")), "cluster",
+                    cluster_for_plugin(cluster.json, &credentials->authority), "directory", json_text(user.directory));
     if (!str_empty(json_string_at(user.json, "token")))
         credentials->token.data = text_to_bytes(json_string_at(user.json, "token"));
     return refuse_keys(user.json, STRV("auth-provider", "username", "as", "as-groups"), error) &&

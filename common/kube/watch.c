@@ -85,7 +85,7 @@ static bool handle_event(Watch *watch, Json *event)
     const char *type = json_string_at(event, "type");
     Json *object = json_at(event, "object");
     const char *version = resource_version(object);
-    if (str_equal(type, "ERROR") || !version) {
+    if (str_equal(type, "ERROR") || !version || (!resource_name(object) && !str_equal(type, "BOOKMARK"))) {
         /* Expired, too new for a restored server, or garbled: a list is right in every case. */
         g_clear_pointer(&watch->version, g_free);
         return false;
@@ -117,7 +117,7 @@ static bool handle_lines(Watch *watch, GString *body)
     size_t start = 0;
     for (const char *end; (end = memchr(body->str + watch->scanned, '\n', body->len - watch->scanned));) {
         watch->scanned = (size_t)(end - body->str) + 1;
-        g_autoptr(Json) event = json_parse_prefix(body->str + start, watch->scanned - start, NULL, NULL);
+        g_autoptr(Json) event = json_parse_any_depth(body->str + start, watch->scanned - start);
         start = watch->scanned;
         if (!handle_event(watch, event))
             return false;
@@ -180,14 +180,20 @@ static void request_page(Watch *watch, size_t limit, const char *token);
 static void on_page(const KubeReply *reply, void *userdata)
 {
     Watch *watch = userdata;
-    if (reply->error) {
+    /* Taken for an empty list, a proxy's stray answer would remove every object. */
+    g_autoptr(GError) odd = reply->error || resource_version(reply->body)
+                                ? NULL
+                                : g_error_new_literal(REFIT_ERROR, ERROR_API_REFUSED, "the answer is not a list");
+    if (reply->error || odd) {
         if (reply->status != HTTP_GONE)
-            set_trouble(watch, reply->error);
+            set_trouble(watch, reply->error ?: odd);
         retry_later(watch, reply->retry_after);
         return;
     }
 
     JSON_FOREACH (object, json_at(reply->body, "items")) {
+        if (!resource_name(object))
+            continue;
         g_autofree char *key = resource_key_of(object);
         g_clear_pointer(&remember(watch, key)->offered, g_free);
         watch->handlers.changed(key, object, watch->userdata);
@@ -201,7 +207,7 @@ static void on_page(const KubeReply *reply, void *userdata)
     }
 
     g_hash_table_foreach_remove(watch->known, forget_if_unlisted, watch);
-    watch->version = g_strdup(resource_version(reply->body) ?: "");
+    watch->version = g_strdup(resource_version(reply->body));
     watch->synced = true;
     set_trouble(watch, NULL);
     start_stream(watch);
@@ -289,7 +295,7 @@ bool watch_is_synced(const Watch *watch)
 void watch_offer(Watch *watch, Json *object)
 {
     const char *version = resource_version(object);
-    if (!watch->version || resource_version_compare(version, watch->version) <= 0)
+    if (!watch->version || !resource_name(object) || resource_version_compare(version, watch->version) <= 0)
         return;
 
     g_autofree char *key = resource_key_of(object);

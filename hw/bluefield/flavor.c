@@ -10,6 +10,10 @@ enum {
     DEFAULT_HUGE_PAGE = 2 << 20
 };
 
+#define UNHONOURED                                                                                                     \
+    STRV("spec.containerdConfig", "spec.dpuResources", "spec.systemReservedResources",                                 \
+         "spec.hostNetworkInterfaceConfigs")
+
 static const Field nvconfig[] = {
     STRING_FIELD("device"), STRINGS_FIELD("parameters"), BOOLEAN_FIELD("hostPowerCycleRequired"), {0}};
 static const Field grub[] = {STRINGS_FIELD("kernelParameters"), {0}};
@@ -75,6 +79,11 @@ Json *flavor_check(Json *spec, GPtrArray *ignored, GError **error)
     g_autoptr(Json) flavor = spec ? schema_check(fields, spec, "spec", ignored, error) : json_map();
     if (!flavor || !check_files(flavor, error) || !check_settings(flavor, error))
         return NULL;
+    /* A misspelt bfcfgParameters would leave the card with its default password. */
+    ARRAY_FOREACH (const char, path, ignored)
+        if (!g_strv_contains(UNHONOURED, path))
+            return fail_null(error, ERROR_INVALID_CONFIG, "%s is not a known key; check its spelling and its indent",
+                             path);
     if (str_equal(json_string_at(flavor, "dpuMode"), "zero-trust"))
         return fail_null(error, ERROR_UNSUPPORTED,
                          "dpuMode zero-trust: a host's privilege can be changed only from the card");

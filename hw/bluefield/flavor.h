@@ -5,7 +5,8 @@
 
 #define BFCFG_LIMIT (128 * KIB)
 
-/* SPEC checked, and without the fields that Refit does not honour; the paths of those go to IGNORED, if given. */
+/* SPEC checked, and without the fields that Refit does not honour; the paths of those go to IGNORED. With that
+ * given, a key that DPF does not have either is an error. */
 Json *flavor_check(Json *spec, GPtrArray *ignored, GError **error);
 
 /* The part of a checked flavor that only an install can change. */

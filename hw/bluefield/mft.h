@@ -9,8 +9,8 @@ typedef enum {
     MFT_RESET
 } MftTool;
 
-/* Fails with ERROR_UNSUPPORTED, naming the package, if the tool cannot run. */
 const char *mft_name(MftTool tool);
+/* Fails with ERROR_UNSUPPORTED, naming the package, if the tool cannot run. */
 bool mft_require(const Runner *runner, MftTool tool, GError **error);
 
 /* Runs the tool with ARGUMENTS, and gives the lines that it printed. */

@@ -20,12 +20,13 @@ Reset reset_from_name(const char *name)
     return RESET_NONE;
 }
 
+/* The heading is "Reset-sync" for older firmware, and "Reset sync" for newer. */
 static bool is_supported(GStrv lines, const char *section, char number)
 {
     bool inside = false;
     STRV_FOREACH (line, lines) {
-        if (g_str_has_prefix(line, "Reset-"))
-            inside = g_str_has_prefix(line, section);
+        if (g_str_has_prefix(line, "Reset-") || g_str_has_prefix(line, "Reset "))
+            inside = g_str_has_prefix(line + strlen("Reset-"), section);
         else if (inside && line[0] == number && line[1] == ':')
             return strstr(line, "-Supported") != NULL;
     }
@@ -38,12 +39,10 @@ Reset reset_choose(const Runner *runner, const char *address, bool nic_mode, Res
         at_least < RESET_POWER_CYCLE ? mft_run(runner, MFT_RESET, STRV("-d", address, "query"), NULL) : NULL;
     /* In DPU mode the Arm side has a driver too, and only sync 1 takes it along. */
     const bool possible[] = {
-        [RESET_LIVE_PATCH] = is_supported(lines, "Reset-levels", '0'),
-        [RESET_FIRMWARE] =
-            is_supported(lines, "Reset-levels", '3') && (nic_mode || is_supported(lines, "Reset-sync", '1')),
-        [RESET_WARM_REBOOT] =
-            is_supported(lines, "Reset-levels", '4') &&
-            (nic_mode || (is_supported(lines, "Reset-levels", '1') && is_supported(lines, "Reset-types", '4'))),
+        [RESET_LIVE_PATCH] = is_supported(lines, "levels", '0'),
+        [RESET_FIRMWARE] = is_supported(lines, "levels", '3') && (nic_mode || is_supported(lines, "sync", '1')),
+        [RESET_WARM_REBOOT] = is_supported(lines, "levels", '4') &&
+                              (nic_mode || (is_supported(lines, "levels", '1') && is_supported(lines, "types", '4'))),
         [RESET_POWER_CYCLE] = true,
     };
     Reset reset = at_least;

@@ -5,7 +5,6 @@
 
 #include "common/io.h"
 #include "common/task.h"
-#include "common/text.h"
 
 #define SCAN_TIMEOUT (10 * SECOND)
 enum {
@@ -55,13 +54,6 @@ static void status_free(RshimStatus *status)
     g_free(status);
 }
 
-static char *pci_address_of(const char *name)
-{
-    const char *address = g_str_has_prefix(name, "pcie-") ? strrchr(name, '-') + 1 : NULL;
-    /* Old daemons leave the domain out. */
-    return address ? g_strconcat(strchr(address, ':') == strrchr(address, ':') ? "0000:" : "", address, NULL) : NULL;
-}
-
 typedef struct {
     const Root *root;
     RshimStatus *status;
@@ -79,23 +71,7 @@ static bool probe_run(int channel, void *userdata, GError **error)
 
 static void probe_answered(Json *message, void *userdata)
 {
-    RshimStatus *status = ((Probe *)userdata)->status;
-    g_auto(GStrv) lines = g_strsplit(json_string_at(message, "snapshot") ?: "", "\n", -1);
-    for (char **line = lines; *line; line++) {
-        char *space = strchr(*line, ' ');
-        if (!space)
-            continue;
-        *space = '\0';
-        const char *value = g_strstrip(space + 1);
-        if (str_equal(*line, "DEV_NAME"))
-            str_take(&status->address, pci_address_of(value));
-        else if (str_equal(*line, "BF_MODE"))
-            status->mode = str_equal(value, "DPU mode") ? "dpu" : str_equal(value, "NIC mode") ? "nic" : NULL;
-        else if (str_equal(*line, "DROP_MODE"))
-            status->dropped = value[0] != '0';
-        else if (str_equal(*line, "SECURE_NIC_MODE"))
-            status->locked = value[0] != '0';
-    }
+    rshim_misc_read_status(json_string_at(message, "snapshot") ?: "", ((Probe *)userdata)->status);
 }
 
 static void probe_ended(const GError *error, void *userdata)
@@ -165,17 +141,11 @@ GPtrArray *rshim_take_log(Rshim *rshim, GError **error)
     if (!snapshot)
         return NULL;
 
-    GPtrArray *log = array_new(g_free);
-    const char *heading = strstr(snapshot, "Log Messages\n");
+    GPtrArray *log = rshim_misc_read_log(snapshot);
     /* A restarted daemon, or someone at a shell, has changed the settings. */
-    if (!heading && send_command(rshim, "DISPLAY_LEVEL 2\n", NULL))
+    if (!log && send_command(rshim, "DISPLAY_LEVEL 2\n", NULL))
         send_command(rshim, "CLEAR_ON_READ 1\n", NULL);
-
-    g_auto(GStrv) lines = g_strsplit(heading ? strchr(heading, '\n') : "", "\n", -1);
-    for (char **line = lines; *line; line++)
-        if (*g_strstrip(*line) && !g_str_has_prefix(*line, "-----"))
-            g_ptr_array_add(log, text_printable(*line, 300));
-    return log;
+    return log ?: array_new(g_free);
 }
 
 /* Returns whether the register changed, or -1. */

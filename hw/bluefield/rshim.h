@@ -2,14 +2,7 @@
 #pragma once
 
 #include "common/root.h"
-
-typedef struct {
-    char *path;       /* /dev/rshimN */
-    char *address;    /* of its PCI function; NULL over USB */
-    const char *mode; /* "dpu" or "nic"; NULL if it does not say */
-    bool dropped;
-    bool locked;
-} RshimStatus;
+#include "hw/bluefield/rshim_misc.h"
 
 /* Every device that answers in time. One that an install holds is skipped, since a read would take its log lines. */
 GPtrArray *rshim_scan(const Root *root);

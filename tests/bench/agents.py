@@ -27,7 +27,7 @@ def update(fleet, number, pause):
     done = fleet.await_node("host-1", lambda node: node.currentConfig == name and node.state == "Done")
     time.sleep(pause)
     return (done.seen - next(view.seen for view in fleet.history[start:] if view.desiredConfig == name),
-            sum(each.get("objectRef", {}).get("resource") != "events"
+            sum(each["objectRef"]["resource"] != "events"
                 for each in fleet.plane.requests_since(mark, "system:node")))
 
 

@@ -23,8 +23,8 @@ def downtime(fleet):
         views = [view for view in fleet.history[start:] if view.name == host.name]
         cordon = next(view.seen for view in views if view.unschedulable)
         cordoned.append(next(view.seen for view in views if view.seen > cordon and not view.unschedulable) - cordon)
-        own.append(cordoned[-1] - (max(card["up_at"] for card in host.cards) - min(card["reset_at"]
-                                                                                   for card in host.cards)))
+        first_reset = min(card["resets_at"][-1] for card in host.cards)
+        own.append(cordoned[-1] - (max(card["up_at"] for card in host.cards) - first_reset))
     assert host.reboots() == fleet.drains(host.name) == 5
     yield "cordoned time of a host with a config and two cards", spread(cordoned), \
         f"the cards' installs take {duration(2)} of it; there is no pod, and the reboot takes no time"

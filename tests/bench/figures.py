@@ -4,8 +4,9 @@ import statistics
 import time
 
 # The machine-config-operator at 7ff337a, on the machine of docs/performance.md.
-RECORDED = {"daemon RSS": "64 / 105 MiB", "daemon update": "12.5 s", "daemon requests": "27 to 38", "rollout": "308 s",
-            "drain": "27 s", "budget": "5 s", "controller RSS": "313 MiB", "first node": "none after 45 s"}
+RECORDED = {"daemon RSS": "63 / 72 MiB", "daemon update": "12.2 s", "daemon requests": "24 to 25", "rollout": "296 s",
+            "drain": "26 s", "budget": "2.75 s", "controller RSS": "276 / 362 MiB",
+            "first node": "none after 45 s"}
 
 
 def timed(function, *arguments, **options):

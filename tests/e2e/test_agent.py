@@ -6,15 +6,11 @@ import pytest
 
 from lab import objects
 from lab.host import snapshot
-from lab.objects import file, machine_config, manifest, policy, pool, quiet_policy
+from lab.objects import file, machine_config, motd, manifest, policy, pool, quiet_policy
 from lab.support import wait_for
 
 CHECK = '--tool=check=! grep -qs bad "$REFIT_ROOT/etc/motd"'
 HEALTH = {"timeout": "0", "commands": [["check"]]}
-
-
-def motd(text):
-    return machine_config(files={"/etc/motd": text})
 
 
 def degraded(node):

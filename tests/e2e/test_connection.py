@@ -77,7 +77,7 @@ def test_a_watch_pages_resumes_lists_again_and_obeys_retry_after(control_plane, 
         (200, {}, [{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "9"}}}]),
         (429, {"Retry-After": "2"}, []), (200, {}, [{"type": "ERROR", "object": {"code": 410}}]), listing("20"),
         (410, {}, []), listing("30")])
-    host.start_agent(control_plane.write_kubeconfig("scripted", {"token": "t"}, server=server.url))
+    host.start_agent(control_plane.write_kubeconfig("scripted", {"token": "t"}, server=server.origin))
     wait_for(lambda: len(server.queries) >= 11, "the script's end")
     server.stop()
     assert [query.get("resourceVersion") or query.get("continue", "list") for query in server.queries[:11]] == \

@@ -12,10 +12,9 @@ import pytest
 
 from lab.host import Host, snapshot
 from lab.objects import file, machine_config, policy, rule
-from lab.support import TOP, run
+from lab.support import RELEASE, run
 
 # The sanitizers' own system calls would be counted too, and the leak checker cannot run under strace.
-PROGRAMS = TOP / "build/release"
 CALLS = ("openat,write,sendfile,fsync,mkdirat,renameat,renameat2,unlinkat,linkat,symlinkat,fchownat,fchown,fchmodat,"
          "fchmod,setxattr,utimensat")
 SHUTDOWN_WITHOUT_FLUSH = 0x8004587d, struct.pack("I", 2)
@@ -40,10 +39,10 @@ class Trial:
         run("cp", "-a", self.host.root, self.template)
         health = {"timeout": "0", "commands": [["check"]]} if options else {}
         disruption = {"files": [rule("/", "None")], "units": [rule("a.service", "None")]}
-        self.apply = [PROGRAMS / "refitctl", "apply", f"--root={self.host.root}", *options,
+        self.apply = [RELEASE / "refitctl", "apply", f"--root={self.host.root}", *options,
                       self.host.save(NEW, policy(disruption=disruption, health=health))]
-        self.recover = [PROGRAMS / "refit-agent", "--recover", f"--root={self.host.root}"]
-        self.resume = [PROGRAMS / "refit-agent", "--resume", f"--root={self.host.root}", *options]
+        self.recover = [RELEASE / "refit-agent", "--recover", f"--root={self.host.root}"]
+        self.resume = [RELEASE / "refit-agent", "--resume", f"--root={self.host.root}", *options]
         self.points = self.calls_of(self.apply)
         self.new = snapshot(self.host.root)
 

@@ -1,4 +1,5 @@
 """Kubeconfigs as managed services and people write them."""
+import base64
 import json
 import os
 import socket
@@ -103,3 +104,17 @@ def test_a_new_authority_and_a_new_token_are_taken_up_without_a_restart(bare_fle
     wait_for(lambda: "BadCredentials" in host.agent.output(), "the second complaint")
     token.write_text(plane.coordinator_token)
     wait_for(lambda: "waiting for Node host to register" in host.agent.output(), "an answer")
+
+
+def test_a_plugin_is_told_of_the_cluster_and_its_complaint_reaches_the_agents_log(control_plane, host, tmp_path):
+    script = f'cd {tmp_path}; echo "$KUBERNETES_EXEC_INFO" >new; mv new told; echo "please log in" >&2; exit 1'
+    authority = control_plane.authority.certificate
+    host.start_agent(control_plane.write_kubeconfig(
+        "told", {"exec": {"command": "sh", "args": ["-c", script], "provideClusterInfo": True}},
+        extensions=[{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}],
+        **{"certificate-authority-data": None, "certificate-authority": str(authority)}))
+    wait_for(lambda: "please log in" in host.agent.output(), "the complaint")
+    host.agent.stop()
+    told = json.loads((tmp_path / "told").read_text())["spec"]["cluster"]
+    assert (told["config"], base64.b64decode(told["certificate-authority-data"])) == \
+        ({"audience": "a"}, authority.read_bytes())

@@ -8,7 +8,7 @@ import yaml
 from lab.bluefield.image import write_bfb
 from lab.container import Container
 from lab.objects import bfb, dpu_set, flavor, machine_config, pool, quiet_policy
-from lab.support import PACKAGES, TOOLS, TOP, run, wait_for
+from lab.support import PACKAGES, TOOLS, RELEASE, TOP, run, wait_for
 
 SOURCES = ["deb", pytest.param("deb-dist", marks=pytest.mark.slow)]
 INSTALL_DEBS = "apt install -y --reinstall /srv/refit-agent_*.deb /srv/refitctl_*.deb"
@@ -69,7 +69,7 @@ def test_the_rpms_hold_the_programs_and_units():
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     output = tmp_path_factory.mktemp("bundle")
-    run(TOP / "deploy/image/make-bundle", TOP / "build/release", output)
+    run(TOP / "deploy/image/make-bundle", RELEASE, output)
     return (output / "current").resolve()
 
 

@@ -6,12 +6,8 @@ import pytest
 
 from lab.container import Container
 from lab.hypershift import ENCODINGS, payload, project
-from lab.objects import machine_config, manifest, pool
-from lab.support import TOP, run, wait_for
-
-
-def motd(text, **more):
-    return machine_config(files={"/etc/motd": text}, **more)
+from lab.objects import machine_config, motd, manifest, pool
+from lab.support import RELEASE, TOP, run, wait_for
 
 
 @pytest.fixture
@@ -78,7 +74,7 @@ def test_upstreams_command_line_in_a_pod_restarts_the_runtime_and_reboots(bare_f
     fleet = bare_fleet
     host = Container(fleet, "host-1", installed=False)
     (host.root / "opt/refit").mkdir()
-    run(TOP / "deploy/image/make-bundle", TOP / "build/release", host.root / "opt/refit")
+    run(TOP / "deploy/image/make-bundle", RELEASE, host.root / "opt/refit")
     shutil.copy(TOP / "deploy/image/refit-deliver", host.root / "usr/bin/machine-config-daemon")
     host.await_boot()
     (host.root / "usr/sbin/update-ca-trust").symlink_to("/bin/true")

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from lab import objects, upstream
-from lab.objects import UPSTREAM, machine_config
+from lab.objects import UPSTREAM, machine_config, open_definition
 from lab.support import wait_for
-from lab.upstream import create, open_crd
+from lab.upstream import create
 
 UNIT = {"name": "a.service", "enabled": True, "contents": "[Install]\nWantedBy=multi-user.target\n"}
 THEIRS = machine_config("rendered-old", {"/etc/motd": "theirs", "/etc/made": "x"}, units=[UNIT])
@@ -78,8 +78,8 @@ def openshift(tmp_path):
 
 def test_without_refits_crds_the_disruption_policy_is_openshifts(openshift):
     fleet = openshift
-    create(fleet, open_crd("operator.openshift.io", "machineconfigurations", "MachineConfiguration"),
-           open_crd(UPSTREAM[:-1], "machineconfigs", "MachineConfig"))
+    create(fleet, open_definition("operator.openshift.io/v1", "MachineConfiguration"),
+           open_definition(UPSTREAM + "v1", "MachineConfig"))
     upstream.set_disruption_policy(fleet, "/etc/motd")
     create(fleet, machine_config(files={"/etc/motd": "new"}))
     host = fleet.add_host("host-1")

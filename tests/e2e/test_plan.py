@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from lab.host import snapshot
-from lab.objects import data_url, file, machine_config, policy, rule
-from lab.support import BUILD, TOP
+from lab.objects import data_url, file, flavor, machine_config, policy, rule
+from lab.support import BUILD, RELEASE, TOP
 
 SERVICE = "[Service]\nExecStart=/bin/true\n"
 
@@ -91,9 +91,11 @@ def test_a_misspelt_kind_does_not_take_its_files_off_the_host(host):
 
 def test_validate_names_each_fault_and_each_unknown_key(host):
     odd = machine_config("odd", [{"path": "/etc/x", "content": {"source": "data:,x"}}])
-    result = host.ctl("validate", odd, machine_config("bad", {"relative": ""}),
+    old = machine_config("old", [{"path": "/etc/x", "filesystem": "root"}])
+    result = host.ctl("validate", odd, old, machine_config("bad", {"relative": ""}), flavor(bfcfgParamters=["A=b"]),
                       policy(windows=[{"start": "1:00", "end": "2:00", "timeZone": "Mars/Olympus"}]), status=1)
-    assert "spec.config.storage.files[0].content is not a known key" in result.stdout
+    assert "spec.config.storage.files[0].content is not a known key" in result.stderr
+    assert "spec.bfcfgParamters is not a known key" in result.stderr and "MachineConfig old: ok" in result.stdout
     assert "MachineConfig bad: InvalidConfig: relative: the path must be absolute" in result.stderr
     assert 'InvalidPolicy: the time zone "Mars/Olympus" is unknown' in result.stderr
     assert host.ctl("validate", TOP / "examples").stdout.count(": ok") == 6
@@ -126,7 +128,7 @@ def hostile_manifests():
 def test_limits_are_refused_under_a_memory_cap(host, tmp_path, message, text):
     """With the release build: ASan reserves far more address space than the cap."""
     (tmp_path / "big.yaml").write_text(text())
-    result = subprocess.run(["prlimit", f"--as={512 << 20}", "--cpu=10", TOP / "build/release/refitctl", "apply",
+    result = subprocess.run(["prlimit", f"--as={512 << 20}", "--cpu=10", RELEASE / "refitctl", "apply",
                              f"--root={host.root}", tmp_path / "big.yaml"], capture_output=True, text=True)
     assert result.returncode == 1 and "LimitExceeded" in result.stderr and message in result.stderr, result.stderr
 

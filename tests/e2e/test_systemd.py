@@ -5,7 +5,8 @@ import subprocess
 
 from lab.bluefield.image import write_bfb
 from lab.container import Container
-from lab.objects import bfb, disruption_budget, dpu_set, flavor, machine_config, manifest, policy, pool, rule
+from lab.objects import (bfb, disruption_budget, dpu_set, flavor, machine_config, manifest, motd,
+                         policy, pool, quiet_policy, rule)
 from lab.support import run, wait_for
 
 WEB = {"app": "web"}
@@ -78,6 +79,17 @@ def test_the_unit_notifies_logs_with_fields_restarts_services_and_outlives_its_o
     host.cards[0].set(hold=False)
     fleet.await_condition("DPUSet", "cards", "Ready")
     assert host.cards[0].count("push") == 1 and any("REFIT_DPU" in entry for entry in host.log_entries())
+
+
+def test_a_worker_gets_the_agents_environment_and_other_users_do_not(fleet):
+    host = start(fleet)
+    host.shell("umask 077; echo PASSWORD=hunter2 >/etc/private; umask 022; cd /etc/systemd/system; "
+               "mkdir refit-agent.service.d; printf '[Service]\\nEnvironmentFile=/etc/private' "
+               ">refit-agent.service.d/a.conf; systemctl daemon-reload; systemctl restart refit-agent")
+    look = ["sh", "-c", "echo $PASSWORD >/seen; cat /run/systemd/transient/refit-worker-* >/public"]
+    fleet.roll(pool(), quiet_policy(hooks={"afterApply": [{"name": "look", "command": look}]}), motd("new"))
+    assert host.read("/seen") == "hunter2\n"
+    assert "ExecStart" in host.read("/public") and "hunter2" not in host.read("/public")
 
 
 def test_a_config_that_breaks_the_kubelet_is_rolled_back_with_or_without_a_reboot(fleet):

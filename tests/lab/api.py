@@ -1,4 +1,5 @@
 """A small client for the API server."""
+import contextlib
 import http.client
 import json
 import socket
@@ -29,6 +30,9 @@ class ApiError(Exception):
     def __init__(self, status, body):
         super().__init__(f"HTTP {status}: {body}")
         self.status = status
+
+
+UNREACHABLE = OSError, http.client.HTTPException, ApiError
 
 
 def path_of(kind, name=None, namespace=None, subresource=None):
@@ -117,32 +121,41 @@ def _overwriting(present, wanted, gone=None):
 
 
 class Watch:
-    """Calls CALLBACK(type, object), on a thread, for every object there is and every change from then on."""
+    """Calls CALLBACK(type, object), on a thread, for every object there is and every change from then on. When it is
+    cut off it resumes, or if the server no longer can, lists again."""
 
     def __init__(self, api, kind, callback):
-        path = path_of(kind, None, EVERYWHERE)
-        listing = api.request("GET", path)
-        for item in listing["items"]:
-            callback("ADDED", item)
-        self.connection = api.connect()
-        self.connection.request("GET", f"{path}?watch=1&resourceVersion={listing['metadata']['resourceVersion']}")
-        self.socket = self.connection.sock
-        self.thread = threading.Thread(target=self._follow, args=[callback], daemon=True)
+        self.api, self.path, self.callback = api, path_of(kind, None, EVERYWHERE), callback
+        self.stopped, self.socket = threading.Event(), None
+        self._list()
+        self.thread = threading.Thread(target=self._follow, daemon=True)
         self.thread.start()
 
-    def _follow(self, callback):
-        try:
-            for line in self.connection.getresponse():
+    def _list(self):
+        listing = self.api.request("GET", self.path)
+        for item in listing["items"]:
+            self.callback("ADDED", item)
+        self.version = listing["metadata"]["resourceVersion"]
+
+    def _stream(self):
+        with contextlib.closing(self.api.connect()) as connection:
+            connection.request("GET", f"{self.path}?watch=1&resourceVersion={self.version}")
+            self.socket = connection.sock
+            for line in [] if self.stopped.is_set() else connection.getresponse():
                 event = json.loads(line)
-                if event["type"] != "ERROR":
-                    callback(event["type"], event["object"])
-        except (OSError, ValueError, http.client.HTTPException):
-            pass
+                if event.get("type", "ERROR") == "ERROR":
+                    return self._list()
+                self.callback(event["type"], event["object"])
+                self.version = event["object"]["metadata"]["resourceVersion"]
+
+    def _follow(self):
+        while not self.stopped.is_set():
+            with contextlib.suppress(ValueError, *UNREACHABLE):
+                self._stream()
+            self.stopped.wait(0.1)
 
     def stop(self):
-        try:
+        self.stopped.set()
+        with contextlib.suppress(OSError, TypeError):
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
-        except OSError:
-            pass
         self.thread.join()
-        self.connection.close()

@@ -9,19 +9,10 @@ from .support import wait_for
 PREFIX = "cluster.x-k8s.io/"
 
 
-def definition(kind, **subresources):
-    plural = kind.lower() + "s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{PREFIX[:-1]}"},
-            "spec": {"group": PREFIX[:-1], "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                     "versions": [{"name": "v1beta2", "served": True, "storage": True, "schema": schema,
-                                   "subresources": {"status": {}, **subresources}}]}}
-
-
 def install(plane):
     scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
-    for item in definition("Machine"), definition("MachineDeployment", scale=scale):
+    for kind, more in ("Machine", {}), ("MachineDeployment", {"scale": scale}):
+        item = objects.open_definition(PREFIX + "v1beta2", kind, "Namespaced", status={}, **more)
         try:
             plane.api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", item)
         except ApiError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import objects, system
 from .bluefield.simulator import Simulator
-from .network import BRIDGE, new_port
+from .network import Namespace
 from .support import Process, run, wait_for
 
 REBOOT_STATUS = 133
@@ -24,7 +24,8 @@ class Container:
     def __init__(self, fleet, name, cards=(), with_agent=True, installed=True):
         self.name, self.directory = name, fleet.directory / name
         self.root = system.mount_root(self.base, self.directory)
-        self.port, self.address = new_port()
+        self.network = Namespace()
+        self.port, self.address = self.network.port, self.network.address
         system.set_up(self.root, name, with_agent and fleet.plane.node_kubeconfig(name), {})
         if installed:
             system.install_refit(self.root, with_agent)
@@ -35,7 +36,6 @@ class Container:
         binds = [f"--bind={hardware}/dev/rshim{index}:/dev/rshim{index}" for index in range(len(cards))]
         binds += [f"--bind={hardware}/sys/bus/pci:/sys/bus/pci"] if cards else ["--tmpfs=/sys/bus/pci"]
 
-        self._connect()
         binds += self.prepare(fleet)
         self.group = f"refit-lab-{os.getpid()}-{self.port}"
         Path("/run/systemd").mkdir(exist_ok=True)
@@ -55,13 +55,6 @@ class Container:
         if self.read("/etc/kubernetes/kubelet.conf"):
             fleet.api.create(objects.node(self.name))
         return []
-
-    def _connect(self):
-        run("ip", "netns", "add", self.port)
-        run("ip", "link", "add", self.port, "type", "veth", "peer", "eth0", "netns", self.port)
-        run("ip", "link", "set", self.port, "master", BRIDGE, "up")
-        run("ip", "-n", self.port, "address", "add", f"{self.address}/24", "dev", "eth0")
-        run("ip", "-n", self.port, "link", "set", "eth0", "up")
 
     def _supervise(self):
         while True:
@@ -117,6 +110,6 @@ class Container:
         (self.directory / "journal.log").write_text(log)
         if self.simulator:
             self.simulator.stop()
-        run("ip", "netns", "delete", self.port)
+        self.network.remove()
         run("umount", "--lazy", self.root)
         assert "Sanitizer" not in log and "runtime error" not in log, log

@@ -21,8 +21,9 @@ REFIT_KINDS = ["MachineConfigPool", "MachineConfig", "RolloutPolicy", "DPUSet", 
 
 
 class ControlPlane:
-    def __init__(self, directory, address="127.0.0.1", durable=True, runs_pods=False, with_refit=True):
-        self.with_refit = with_refit
+    def __init__(self, directory, address="127.0.0.1", durable=True, runs_pods=False, with_refit=True,
+                 audit_policy=AUDIT_POLICY):
+        self.with_refit, self.audit_policy = with_refit, audit_policy
         self.directory, self.address, self.durable, self.runs_pods = directory, address, durable, runs_pods
         self.processes = []
 
@@ -46,7 +47,7 @@ class ControlPlane:
         self.authority = Authority(self.directory / "pki")
         self.port = free_port()
         self.audit_log = self.directory / "audit.log"
-        (self.directory / "audit.json").write_text(json.dumps(AUDIT_POLICY))
+        (self.directory / "audit.json").write_text(json.dumps(self.audit_policy))
         self.signing_key = self.authority.issue("service-accounts")
         self.server = self._start_server(self._start_etcd())
 
@@ -91,9 +92,11 @@ class ControlPlane:
         self._install_refit()
 
     def _start_etcd(self):
-        clients, peers = (f"https://127.0.0.1:{free_port()}" for _ in range(2))
+        ports = free_port(), free_port()
+        clients, peers = (f"https://127.0.0.1:{port}" for port in ports)
         own = Authority(self.directory / "etcd-pki")
         certificate, key = own.issue("etcd")
+        self.etcd_api = Api("127.0.0.1", ports[0], own.certificate, (certificate, key))
         secured = [f"--{side}{option}" for side in ("", "peer-") for option in (
             f"cert-file={certificate}", f"key-file={key}", f"trusted-ca-file={own.certificate}", "client-cert-auth")]
         self.etcd = self._spawn(
@@ -116,8 +119,13 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.signing_key[1]}",
             "--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/24",
             f"--audit-policy-file={self.directory}/audit.json", f"--audit-log-path={self.audit_log}",
+            "--audit-log-maxsize=4096",
             # Debian 12's etcd has no streaming lists.
             "--feature-gates=WatchList=false")
+
+    def compact(self):
+        revision = self.etcd_api.request("POST", "/v3/kv/range", {"key": "AA=="})["header"]["revision"]
+        self.etcd_api.request("POST", "/v3/kv/compaction", {"revision": revision})
 
     def answers(self, path):
         try:
@@ -160,7 +168,8 @@ class ControlPlane:
         with self.audit_log.open() as log:
             log.seek(mark)
             events = [json.loads(line) for line in log if line.endswith("\n")]
-        return [event for event in events if event["verb"] != "watch" and user in event["user"]["username"]]
+        return [{"objectRef": {"resource": event["requestURI"]}, **event} for event in events
+                if event["verb"] != "watch" and user in event["user"]["username"]]
 
     def clear(self):
         """Deletes all that a test may have made."""

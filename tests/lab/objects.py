@@ -93,3 +93,14 @@ def pod(name, node_name, labels=None, owner="ReplicaSet", grace=0, **metadata):
 
 def disruption_budget(name, labels, available):
     return manifest("PodDisruptionBudget", name, {"minAvailable": available, "selector": {"matchLabels": labels}})
+
+
+def open_definition(api_version, kind, scope="Cluster", **subresources):
+    """A CRD that takes any object."""
+    (group, version), plural = api_version.split("/"), kind.lower() + "s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{plural}.{group}"},
+            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
+                     "versions": [{"name": version, "served": True, "storage": True, "schema": schema,
+                                   "subresources": subresources}]}}

@@ -1,12 +1,12 @@
 """Stand between a client and the API server, to misbehave in ways that the real one cannot be asked to."""
-import http.server
 import json
 import selectors
 import socket
-import ssl
 import threading
 import time
 import urllib.parse
+
+from .server import Handler, Server
 
 
 class Relay:
@@ -62,36 +62,17 @@ class Relay:
         self.listener.close()
 
 
-class ScriptedServer(http.server.ThreadingHTTPServer):
+class ScriptedServer(Server):
     """Answers each GET with the next of ANSWERS: a status, headers, and the objects that make up the body."""
-    daemon_threads = True
 
     def __init__(self, identity, answers):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(*identity)
-        self.socket = context.wrap_socket(self.socket, server_side=True)
-        self.url = f"https://127.0.0.1:{self.server_address[1]}"
         self.answers, self.queries, self.times = list(answers), [], []
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-
-    def stop(self):
-        self.shutdown()
-        self.server_close()
+        super().__init__(_Handler, identity=identity)
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
+class _Handler(Handler):
     def do_GET(self):
         self.server.times.append(time.monotonic())
         self.server.queries.append(dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query)))
         status, headers, objects = self.server.answers.pop(0) if self.server.answers else (503, {}, [])
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        body = "".join(json.dumps(item) + "\n" for item in objects).encode()
-        self.send_header("Content-Length", len(body))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
+        self.answer(status, "".join(json.dumps(item) + "\n" for item in objects).encode(), headers)

@@ -11,7 +11,8 @@ from pathlib import Path
 TOP = Path(__file__).resolve().parents[2]
 TOOLS = TOP / "build/tools"
 PACKAGES = TOP / "build/packages"
-BUILD = Path(os.environ.get("REFIT_BUILD", TOP / "build/release")).resolve()
+RELEASE = TOP / "build/release"
+BUILD = Path(os.environ.get("REFIT_BUILD", RELEASE)).resolve()
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 

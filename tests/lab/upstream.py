@@ -9,7 +9,7 @@ from .container import Container
 from .control_plane import ControlPlane
 from .fleet import Fleet, NodeView
 from .network import ADDRESS
-from .objects import UPSTREAM, rule
+from .objects import UPSTREAM, open_definition, rule
 from .support import TOP, Process, resident_mib
 
 
@@ -21,14 +21,6 @@ def cluster(directory, durable=False):
         plane.kubectl("apply", *(f"--filename={TOP}/deploy/chart/templates/{name}.yaml"
                                  for name in ("namespaces", "rbac-agent")))
         yield fleet
-
-
-def open_crd(group, plural, kind):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{group}"},
-            "spec": {"group": group, "scope": "Cluster", "names": {"plural": plural, "kind": kind},
-                     "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}]}}
 
 
 def create(fleet, *items, options=()):
@@ -52,7 +44,7 @@ def set_disruption_policy(fleet, quiet_path):
 def install(fleet, quiet_path):
     fleet.plane.kubectl("apply", "--server-side", "-f", os.environ["UPSTREAM_CRDS"])
     # Valid objects of these would need a whole cluster's facts.
-    create(fleet, *(open_crd(UPSTREAM[:-1], kind.lower() + "s", kind)
+    create(fleet, *(open_definition(UPSTREAM + "v1", kind)
                     for kind in ("ControllerConfig", "PinnedImageSet", "InternalReleaseImage")))
     set_disruption_policy(fleet, quiet_path)
     create(fleet, {"apiVersion": UPSTREAM + "v1", "kind": "ControllerConfig",
@@ -82,7 +74,8 @@ class DaemonHost(Container):
     def __init__(self, fleet, name, quiet_path):
         version = "0.0.1-snapshot"
         create_with_status(fleet, "config.openshift.io/v1", "ClusterVersion", "version", {"clusterID": "lab"}, {
-            "desired": {"version": version, "image": "none"}, "observedGeneration": 1, "versionHash": "", "availableUpdates": []})
+            "desired": {"version": version, "image": "none"}, "observedGeneration": 1, "versionHash": "",
+            "availableUpdates": []})
         create_with_status(fleet, "config.openshift.io/v1", "FeatureGate", "cluster", {},
                            {"featureGates": [{"version": version}]})
         item = {"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration",

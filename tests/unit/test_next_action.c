@@ -28,12 +28,16 @@ static Answer ask(const char *journal_text, const char *notes, bool cordoned)
     g_autoptr(Json) object =
         yaml("{metadata: {name: a, resourceVersion: '7'}, spec: {unschedulable: %s}}", cordoned ? "true" : "false");
     g_autoptr(Json) given = yaml("{<<: {currentConfig: old, desiredConfig: new}, %s}", notes ?: "");
+    if (!json_at(given, "progress"))
+        json_set(given, "progress",
+                 json_text_take(g_strdup_printf("{\"target\": \"%s\"}", json_string_at(given, "desiredConfig"))));
     for (Note note = 0; note < NOTE_COUNT; note++)
         if (json_at(given, strchr(note_key(note), '/') + 1))
             resource_annotate(object, note_key(note), json_string_at(given, strchr(note_key(note), '/') + 1));
 
     g_autoptr(Node) node = notes ? node_new(object) : NULL;
-    Situation situation = {.node = node, .journal = journal, .refusal = &(Refusal){0}, .boot_id = "b", .now = HOUR};
+    Situation situation = {
+        .node = node, .journal = journal, .refusal = &(Refusal){0}, .boot_id = "b", .now = HOUR, .wall_clock = HOUR};
     Answer answer = {next_action(&situation), resource_new_patch(NULL)};
     if (node)
         status_patch(&situation, answer.patch);
@@ -72,6 +76,12 @@ TEST(a_change_of_target_withdraws_the_drain_and_spends_its_token)
           "");
 }
 
+TEST(nothing_is_prepared_until_the_node_says_so)
+{
+    check(ON_OLD, "progress: '{\"target\": \"old\", \"phase\": \"Done\"}'", false, NEXT_WAIT, NOTE_STATE, "Working");
+    check(ON_OLD, "", false, NEXT_PREPARE, NOTE_STATE, "Working");
+}
+
 TEST(done_comes_only_after_the_uncordon)
 {
     const char *committed = "current: {id: g1, target: new, config: new}";
@@ -96,6 +106,12 @@ TEST(a_failed_target_is_tried_again_only_on_request_or_while_its_cause_is_transi
     check(FAILED("ApiLost", "attempts: 3"), "", false, NEXT_WAIT, NOTE_STATE, "Degraded");
 }
 
+TEST(a_clock_that_was_set_back_delays_no_retry)
+{
+    check(FAILED("ApiLost", "attempts: 1, time: 3599000000"), "", false, NEXT_WAIT, NOTE_STATE, "Degraded");
+    check(FAILED("ApiLost", "attempts: 1, time: 86400000000"), "", false, NEXT_PREPARE, NOTE_STATE, "Degraded");
+}
+
 TEST(a_healthy_host_gives_its_drain_back_and_a_broken_one_keeps_it)
 {
     const char *drained = "desiredDrain: drain-g1, lastAppliedDrain: drain-g1";
@@ -118,9 +134,11 @@ int main(void)
         cmocka_unit_test(apply_waits_for_the_answer_to_this_very_request),
         cmocka_unit_test(an_answer_is_void_once_the_node_is_uncordoned_or_held),
         cmocka_unit_test(a_change_of_target_withdraws_the_drain_and_spends_its_token),
+        cmocka_unit_test(nothing_is_prepared_until_the_node_says_so),
         cmocka_unit_test(done_comes_only_after_the_uncordon),
         cmocka_unit_test(a_transaction_goes_on_without_the_api_server),
         cmocka_unit_test(a_failed_target_is_tried_again_only_on_request_or_while_its_cause_is_transient),
+        cmocka_unit_test(a_clock_that_was_set_back_delays_no_retry),
         cmocka_unit_test(a_healthy_host_gives_its_drain_back_and_a_broken_one_keeps_it),
         cmocka_unit_test(adoption_restores_what_the_journal_knows),
     };

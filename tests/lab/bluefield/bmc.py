@@ -1,12 +1,11 @@
 """A card's BMC, as far as an install uses its Redfish service."""
 import base64
-import http.server
 import json
-import ssl
 import threading
 import time
 import urllib.request
 
+from ..server import Handler, Server
 from .image import BootStream
 
 SYSTEM, MANAGER = "Systems/Bluefield", "Managers/Bluefield_BMC/Oem/Nvidia"
@@ -18,27 +17,13 @@ def failure(message, *arguments):
                       "@Message.ExtendedInfo": [{"Message": message, "MessageArgs": list(arguments)}]}}
 
 
-class Bmc(http.server.ThreadingHTTPServer):
-    daemon_threads = True
-
+class Bmc(Server):
     def __init__(self, card, identity):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(*identity)
-        self.socket = context.wrap_socket(self.socket, server_side=True)
-        self.card, self.port = card, self.server_address[1]
-        self.tasks, self.image_uris = {}, []
+        self.card, self.tasks, self.image_uris = card, {}, []
         self.failed_logins = 0
         self.restarts = 0  # so many of the next transfers end in a restart of the BMC
         self.away_until = 0
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-
-    def handle_error(self, request, client_address):
-        """Clients that refuse the certificate are part of the tests."""
-
-    def stop(self):
-        self.shutdown()
-        self.server_close()
+        super().__init__(_Handler, identity=identity)
 
     def resources(self):
         card, ours = self.card, self.card["owner"] != "host"
@@ -88,7 +73,7 @@ class Bmc(http.server.ThreadingHTTPServer):
             task.update(TaskState="Exception", TaskStatus="Critical", Messages=[{"Message": "Invalid FW Package"}])
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
+class _Handler(Handler):
     def serve(self):
         if time.monotonic() < self.server.away_until:
             return
@@ -98,13 +83,6 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         else:
             self.server.failed_logins += 1
             status, answer = 401, failure("Invalid username or password")
-        text = json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", len(text))
-        self.end_headers()
-        self.wfile.write(text)
+        self.answer(status, json.dumps(answer).encode())
 
     do_GET = do_POST = do_PATCH = serve
-
-    def log_message(self, *arguments):
-        pass

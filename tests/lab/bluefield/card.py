@@ -35,7 +35,8 @@ class Card:
     @classmethod
     def create(cls, directory, index, **traits):
         state = {**TRAITS, "index": index, "slot": f"0000:{3 + index:02x}:00", "log": [], "events": [], "level": 0,
-                 "clear_on_read": 0, "registers": {}, "boot_state": "OsIsRunning", "epoch": 0, **traits}
+                 "clear_on_read": 0, "registers": {}, "boot_state": "OsIsRunning", "epoch": 0,
+                 "resets_at": [], **traits}
         settings = {**SETTINGS, MODE: "DISABLED(1)" if state["mode"] == "nic" else "ENABLED(0)"}
         state.update(stored=state["running"], current=settings, next=settings)
         card = cls(directory / f"card{index}.json")
@@ -111,7 +112,8 @@ class Card:
         """Resets the Arm side, which ends whatever it was doing. Returns this install's fault."""
         with self.edit() as state:
             faults = state["faults"]
-            state.update(epoch=state["epoch"] + 1, boot_state="BL2", reset_at=time.time())
+            state.update(epoch=state["epoch"] + 1, boot_state="BL2")
+            state["resets_at"].append(time.time())
             state["events"].append("push")
             return None if not faults else faults[0] if state["always"] and len(faults) == 1 else faults.pop(0)
 

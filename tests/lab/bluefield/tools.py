@@ -77,7 +77,9 @@ def mstfwreset(card, arguments):
         sections = {"Reset-levels:": {0: "live" in offered, 1: "warm" in offered, 3: "firmware" in offered,
                                       4: "warm" in offered},
                     "Reset-types (relevant only for reset-levels 1,3,4):": {0: True, 4: "warm" in offered},
-                    "Reset-sync (relevant only for reset-level 3):": {0: True, 1: "firmware" in offered}}
+                    f"Reset{' ' if card['generation'] > 2 else '-'}sync (relevant only for reset-level 3):":
+                    {0: True, 1: "firmware" in offered},
+                    "Reset request method (relevant only for reset-level 3):": {0: True, 1: True}}
         for heading, rows in sections.items():
             print(heading)
             for number, supported in rows.items():

@@ -3,12 +3,8 @@
 #include "common/log.h"
 #include "coordinator/admit.h"
 #include "coordinator/drain.h"
+#include "tests/unit/replace.h"
 #include "tests/unit/simulation/world.h"
-
-/* The linker sends the product's calls of NAME here; see Makefile.am. */
-#define REPLACE(type, name, ...)                                                                                       \
-    type simulated_##name(__VA_ARGS__) __asm__("__wrap_" #name);                                                       \
-    type simulated_##name(__VA_ARGS__)
 
 struct Drain {
     SimulatedHost *host;

@@ -163,7 +163,8 @@ static void reconcile(SimulatedHost *host)
                            .journal = host->journal,
                            .refusal = &host->refusal,
                            .boot_id = "now",
-                           .now = host->world->now};
+                           .now = host->world->now,
+                           .wall_clock = host->world->now};
     if (!host->running.kind)
         start(host, &situation);
     situation.changing = host->running.kind == NEXT_APPLY || host->running.kind == NEXT_RESUME;

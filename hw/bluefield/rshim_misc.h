@@ -1,0 +1,16 @@
+/* The text of an rshim device's misc file. */
+#pragma once
+
+#include "common/base.h"
+
+typedef struct {
+    char *path;       /* /dev/rshimN */
+    char *address;    /* of its PCI function; NULL over USB */
+    const char *mode; /* "dpu" or "nic"; NULL if it does not say */
+    bool dropped;
+    bool locked;
+} RshimStatus;
+
+void rshim_misc_read_status(const char *snapshot, RshimStatus *status);
+/* The card's log lines; NULL if the display level leaves the log out. */
+GPtrArray *rshim_misc_read_log(const char *snapshot);

@@ -1,0 +1,116 @@
+"""What goes wrong. A fault is a generator: it strikes, yields for how long it lasts, and heals."""
+import collections
+import contextlib
+import os
+import signal
+import time
+
+from lab.api import UNREACHABLE
+
+
+class Faults:
+    WEIGHTS = {"kill_agent": 8, "kill_worker": 10, "power_cut": 4, "kill_coordinator": 3, "restart_api_server": 1,
+               "restart_etcd": 1, "compact": 3, "partition": 4, "one_way_partition": 4, "half_open": 1,
+               "jump_clock": 5, "fill_disk": 5}
+
+    def __init__(self, fleet, workers, coordinators, random):
+        self.fleet, self.workers, self.coordinators, self.random = fleet, workers, coordinators, random
+        self.spared, self.lasting, self.counts = [], {}, collections.Counter()
+
+    def strike(self):
+        name, = self.random.choices(list(self.WEIGHTS), self.WEIGHTS.values())
+        self.dice = self.random.random()
+        if name not in self.lasting:
+            fault = getattr(self, name)()
+            self.lasting[name] = time.monotonic() + next(fault), fault
+            self.counts[name] += 1
+
+    def heal(self, everything=False):
+        for name, (end, fault) in list(self.lasting.items()):
+            if everything or time.monotonic() > end:
+                next(fault, None)
+                del self.lasting[name]
+
+    def _pick(self, machines):
+        return machines[int(self.dice * 1e6) % len(machines)]
+
+    def _busy_worker(self, mortal=False):
+        workers = [each for each in self.workers if not (mortal and each in self.spared)]
+        return self._pick([each for each in workers if self.fleet.nodes[each.name].slot] or workers)
+
+    def _any_machine(self):
+        return self._pick(self.coordinators) if self.dice < 0.25 else self._busy_worker()
+
+    def _down(self, process, seconds):
+        process.stop(signal.SIGKILL)
+        yield seconds
+        if process.child.poll() is not None:
+            process.start()
+
+    def kill_agent(self):
+        yield from self._down(self._busy_worker(mortal=True).daemon, self.dice)
+
+    def kill_worker(self):
+        self._busy_worker().host.kill_worker()
+        yield 0
+
+    def power_cut(self):
+        worker = self._busy_worker(mortal=True)
+        worker.daemon.stop(signal.SIGKILL)
+        worker.host.kill_worker()
+        worker.host.reboot()
+        yield from self._down(worker.daemon, self.dice)
+
+    def kill_coordinator(self):
+        victim = self._pick([each for each in self.coordinators if each not in self.spared])
+        # Without its Lease the other takes over at once, even beside one that still believes it leads.
+        if self.dice < 0.8:
+            with contextlib.suppress(*UNREACHABLE):
+                self.fleet.api.delete("Lease", "refit-coordinator")
+        yield from self._down(victim.daemon, self.dice)
+
+    def restart_api_server(self):
+        yield from self._down(self.fleet.plane.server, self.dice)
+
+    def restart_etcd(self):
+        yield from self._down(self.fleet.plane.etcd, self.dice)
+
+    def compact(self):
+        with contextlib.suppress(*UNREACHABLE):
+            self.fleet.plane.compact()
+        yield 0
+
+    def _switch(self, switch):
+        switch(True)
+        yield 0.5 + 40 * self.dice ** 8
+        switch(False)
+
+    def partition(self):
+        yield from self._switch(self._any_machine().network.partition)
+
+    def one_way_partition(self):
+        yield from self._switch(self._any_machine().network.deafen)
+
+    def half_open(self):
+        """The server's end of each connection goes away, and no client is told."""
+        machines = self.workers + self.coordinators
+        for machine in machines:
+            machine.network.partition(True)
+        yield from self._down(self.fleet.plane.server, 1)
+        for machine in machines:
+            machine.network.partition(False)
+
+    def jump_clock(self):
+        machine = self._any_machine()
+        machine.set_clock(self._pick([-86400, -3600, -90, 90, 3600, 86400]))
+        yield 1 + 8 * self.dice
+        machine.set_clock(0)
+
+    def fill_disk(self):
+        root = self._busy_worker().root
+        with (root / "filler").open("wb", buffering=0) as filler:
+            os.unlink(filler.name)
+            with contextlib.suppress(OSError):
+                while True:
+                    filler.write(bytes(1 << 20))
+            yield 0.5 + 3 * self.dice

@@ -1,0 +1,113 @@
+/* What cards, their tools and their BMCs say. */
+#include "common/text.h"
+#include "hw/bluefield/bfb.h"
+#include "hw/bluefield/firmware.h"
+#include "hw/bluefield/flavor.h"
+#include "hw/bluefield/install_log.h"
+#include "hw/bluefield/nvconfig.h"
+#include "hw/bluefield/redfish.h"
+#include "hw/bluefield/reset.h"
+#include "hw/bluefield/rshim_misc.h"
+#include "hw/vpd.h"
+#include "tests/fuzz/fuzz.h"
+
+static bool read_at(size_t offset, uint8_t *buffer, size_t size, void *input)
+{
+    const void *region = g_bytes_get_region(input, 1, offset, size);
+    return region && memcpy(buffer, region, size);
+}
+
+static void fuzz_vpd(GBytes *input)
+{
+    Vpd vpd = {0};
+    vpd_read(&vpd, read_at, input);
+    g_assert(!vpd.serial || !strpbrk(vpd.serial, "/. \n"));
+    g_assert(g_str_is_ascii(vpd.product ?: "") && g_str_is_ascii(vpd.part_number ?: ""));
+    vpd_done(&vpd);
+}
+
+static Json *read_image(GBytes *input, size_t piece)
+{
+    GError *error = NULL;
+    g_autoptr(BfbReader) reader = bfb_reader_new();
+    size_t size = 0;
+    const char *data = g_bytes_get_data(input, &size);
+    for (size_t at = 0; at < size; at += piece)
+        if (!fuzz_check(bfb_reader_feed(data + at, MIN(piece, size - at), reader, &error), &error))
+            return NULL;
+    Json *facts = bfb_reader_finish(reader, &error);
+    fuzz_check(facts, &error);
+    return facts;
+}
+
+static void fuzz_bfb(GBytes *input)
+{
+    g_autoptr(Json) whole = read_image(input, MIB);
+    g_autoptr(Json) in_pieces = read_image(input, 7);
+    g_assert(json_object_equal(whole, in_pieces));
+    bfb_check_chip(whole, 3, NULL);
+    bfb_version(whole, 3, "BSP");
+}
+
+static void fuzz_rshim(GBytes *input)
+{
+    g_auto(InstallLog) log = {.nic_mode = g_bytes_get_size(input) % 2};
+    for (char *part; (part = fuzz_take()); g_free(part)) {
+        RshimStatus status = {0};
+        rshim_misc_read_status(part, &status);
+        g_free(status.address);
+
+        g_autoptr(GPtrArray) lines = rshim_misc_read_log(part);
+        ARRAY_FOREACH (const char, line, lines) {
+            g_assert(!strpbrk(line, "\033\r\n"));
+            install_log_feed(&log, line);
+        }
+        /* A system that came up without an installer's end is never taken for a success. */
+        g_assert(!log.booted || log.finished || log.failure_is_final);
+    }
+}
+
+static void fuzz_tools(GBytes *input)
+{
+    GError *error = NULL;
+    g_autoptr(Json) spec = fuzz_document(fuzz_take());
+    g_autoptr(Json) flavor = flavor_check(spec, NULL, &error);
+    if (!fuzz_check(flavor, &error))
+        return;
+
+    Runner runner = {0};
+    char address[] = "0000:03:00.0";
+    g_autoptr(GPtrArray) ports = g_ptr_array_new();
+    g_ptr_array_add(ports, address);
+    g_ptr_array_add(ports, address);
+    Dpu dpu = {address, ports, .generation = 2};
+    g_autofree char *description = nvconfig_description(&runner, &dpu);
+    fuzz_check(flavor_check_memory(flavor, flavor_memory_from_description(description), &error), &error);
+    flavor_updates_nic_firmware(flavor);
+
+    g_auto(NvconfigDiff) diff = {0};
+    fuzz_check(nvconfig_compare(&runner, &dpu, flavor, true, &diff, &error), &error);
+    g_auto(Firmware) card = {0};
+    g_auto(Firmware) image = {0};
+    if (fuzz_check(firmware_query_card(&runner, address, &card, &error), &error))
+        g_assert(!fuzz_check(firmware_query_image(&runner, "image", &card, &image, &error), &error) ||
+                 str_equal(card.psid, image.psid));
+    g_assert(reset_choose(&runner, address, g_bytes_get_size(input) % 2, RESET_FIRMWARE) >= RESET_FIRMWARE);
+}
+
+static void fuzz_redfish(GBytes *input)
+{
+    GError *error = NULL;
+    g_autoptr(Json) image = json_of("versions", json_of("BF3_BSP", json_text("4.9.0")));
+    RedfishInstall install = {{"192.0.2.1", 443, "root", "password", .pinned_key = "sha256//"},
+                              "MT1",
+                              "192.0.2.2/image",
+                              image,
+                              3,
+                              HOUR,
+                              &(int){0}};
+    fuzz_check(redfish_install(&install, &error), &error);
+}
+
+const FuzzTarget CARD_TARGETS[] = {{"vpd", fuzz_vpd},     {"bfb", fuzz_bfb},         {"rshim", fuzz_rshim},
+                                   {"tools", fuzz_tools}, {"redfish", fuzz_redfish}, {0}};

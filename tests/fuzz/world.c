@@ -1,0 +1,120 @@
+/* The world outside a target: no command runs, no request is sent and no time passes. */
+#include "common/http.h"
+#include "common/kube/lease.h"
+#include "common/log.h"
+#include "common/runner.h"
+#include "common/text.h"
+#include "common/yaml.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/replace.h"
+
+static const char *unread;
+static GQueue requests;
+
+void fuzz_run(const FuzzTarget *target, GBytes *input)
+{
+    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
+    g_autofree char *text = text_from_bytes(input);
+    unread = text;
+    target->run(input);
+    unread = NULL;
+    g_assert(g_queue_is_empty(&requests));
+}
+
+char *fuzz_take(void)
+{
+    const char *part = unread;
+    if (!part)
+        return NULL;
+    size_t length = strcspn(part, "\f");
+    unread = part[length] ? part + length + 1 + (part[length + 1] == '\n') : NULL;
+    return g_strndup(part, length);
+}
+
+Json *fuzz_document(char *text)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new_take(text, strlen(text ?: ""));
+    g_autoptr(Json) documents = yaml_parse(bytes, NULL);
+    return json_length(documents) ? json_ref(json_object_array_get_idx(documents, 0)) : NULL;
+}
+
+bool fuzz_check(bool succeeded, GError **error)
+{
+    g_assert(succeeded == !*error);
+    g_clear_error(error);
+    return succeeded;
+}
+
+bool fuzz_answer(void)
+{
+    HttpCall *call = g_queue_pop_head(&requests);
+    if (!call)
+        return false;
+    g_autofree char *answer = fuzz_take() ?: g_strdup("401");
+    char *body = NULL;
+    /* The status is kept where nothing else looks. */
+    call->header_size = g_ascii_strtoull(answer, &body, 10) % 1000;
+    call->result = call->header_size ? CURLE_OK : CURLE_RECV_ERROR;
+    call->finished = true;
+    g_string_assign(call->body, body);
+    call->callback(call, call->userdata);
+    return true;
+}
+
+REPLACE(void, http_call_start, HttpCall *call)
+{
+    call->finished = false;
+    g_queue_push_tail(&requests, call);
+}
+
+REPLACE(int, http_call_status, const HttpCall *call)
+{
+    return (int)call->header_size;
+}
+
+void real_http_call_free(HttpCall *call) __asm__("__real_http_call_free");
+
+REPLACE(void, http_call_free, HttpCall *call)
+{
+    g_queue_remove(&requests, call);
+    real_http_call_free(call);
+}
+
+REPLACE(void, loop_run_once, sd_event *loop)
+{
+    if (!fuzz_answer())
+        sd_event_run(loop, 0);
+}
+
+REPLACE(int64_t, backoff_delay, unsigned failures, int64_t first, int64_t cap)
+{
+    return 0;
+}
+
+REPLACE(void, g_usleep, gulong microseconds)
+{
+}
+
+REPLACE(bool, runner_can_run, const Runner *runner, const char *tool)
+{
+    return true;
+}
+
+REPLACE(bool, runner_run, const Runner *runner, Command command, char **ret_output, GError **error)
+{
+    g_autofree char *output = fuzz_take();
+    if (!output)
+        return fail(error, ERROR_COMMAND_FAILED, "%s failed", command.argv[0]);
+    if (ret_output)
+        *ret_output = g_strstrip(g_steal_pointer(&output));
+    return true;
+}
+
+REPLACE(bool, lease_is_held, const Lease *lease)
+{
+    return true;
+}
+
+REPLACE(void, log_write, int priority, LogFields fields, const char *format, ...)
+{
+}
