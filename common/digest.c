@@ -26,7 +26,7 @@ void digest_add_text(Digest *digest, const char *text)
     digest_add_field(digest, text, text ? strlen(text) + 1 : 0);
 }
 
-void digest_add_json(Digest *digest, Json *json)
+static void digest_add_json(Digest *digest, Json *json)
 {
     if (!json_is_object(json) && !json_is_array(json)) {
         digest_add_text(digest, json_format(json));

@@ -231,6 +231,12 @@ Json *json_list_of(Json *item)
     return array;
 }
 
+void json_add_once(Json *array, const char *text)
+{
+    if (array && text && !json_has_string(array, text))
+        json_append(array, json_text(text));
+}
+
 void json_set(Json *object, const char *key, Json *value)
 {
     if (value)

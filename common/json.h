@@ -82,6 +82,8 @@ Json *json_copy(Json *json);
 Json *json_of_pairs(const char *key, ...) G_GNUC_NULL_TERMINATED;
 #define json_of(...) json_of_pairs(__VA_ARGS__, NULL)
 Json *json_list_of(Json *item);
+/* Appends TEXT unless it is there. Either may be NULL. */
+void json_add_once(Json *array, const char *text);
 
 /* A NULL VALUE removes the member. */
 void json_set(Json *object, const char *key, Json *value);

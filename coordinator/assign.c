@@ -118,8 +118,8 @@ static bool has_dpu_object(const Fleet *fleet, const GPtrArray *sets, const Memb
 static void choose_card_target(const Fleet *fleet, const GPtrArray *sets, Member *member, Card *card)
 {
     g_autofree char *name = card_device_name(card->serial);
-    GHashTable *claimants = g_hash_table_lookup(fleet->claims, name);
-    card->contested = card->present && claimants && g_hash_table_size(claimants) > 1;
+    const GPtrArray *claimants = g_hash_table_lookup(fleet->claims, name);
+    card->contested = card->present && claimants && claimants->len > 1;
 
     const Owner *set = card->set;
     if (!set || card->contested) {

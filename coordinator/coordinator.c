@@ -151,12 +151,6 @@ static void on_synced(void *userdata)
     timer_start(&self->settle, self->options.settle);
 }
 
-static void on_trouble(const GError *error, void *userdata)
-{
-    if (error)
-        log_error(error);
-}
-
 static void swap_ledger(Coordinator *self, const Decisions *decisions, int64_t now)
 {
     if (!decisions->ledger || workloads_delay_choice(self->workloads, decisions, now))
@@ -265,7 +259,7 @@ bool coordinator_run(Fleet *fleet, CoordinatorOptions options, GError **error)
         self.feeds[kind] = (Feed){&self, kind};
         self.watches[kind] =
             watch_new(self.kube, fleet_scope(fleet, kind),
-                      (WatchHandlers){on_object, on_removed, on_synced, on_trouble}, &self.feeds[kind]);
+                      (WatchHandlers){on_object, on_removed, on_synced, watch_log_trouble}, &self.feeds[kind]);
     }
 
     sd_notify(false, "READY=1");

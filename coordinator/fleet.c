@@ -62,9 +62,9 @@ Fleet *fleet_new(const char *namespace, const char *target_namespace)
     *fleet = (Fleet){namespace,
                      target_namespace,
                      .slot_grace = 5 * MINUTE,
-                     .claims = table_new(g_hash_table_unref),
-                     .devices = table_new(g_hash_table_unref),
-                     .discovered = table_new(g_hash_table_unref),
+                     .claims = table_new(g_ptr_array_unref),
+                     .devices = table_new(g_ptr_array_unref),
+                     .discovered = table_new(g_ptr_array_unref),
                      .protected = table_new(protected_free),
                      .image_problems = table_new(g_free),
                      .default_policy = policy_new(NULL),
@@ -128,25 +128,29 @@ void fleet_unassign(Fleet *fleet, Member *member)
     g_hash_table_add(fleet->unassigned, g_strdup(member->name));
 }
 
-/* An index maps a string to a set of strings. */
+/* An index maps a string to an array of distinct strings. Most have one, for which a table would be far too large. */
 static void index_set(GHashTable *index, const char *key, const char *item, bool present)
 {
-    GHashTable *items = key ? g_hash_table_lookup(index, key) : NULL;
-    if (key && present && !items)
-        g_hash_table_insert(index, g_strdup(key), items = table_new(NULL));
-    if (items && present)
-        g_hash_table_add(items, g_strdup(item));
-    else if (items && g_hash_table_remove(items, item) && !g_hash_table_size(items))
+    GPtrArray *items = key ? g_hash_table_lookup(index, key) : NULL;
+    unsigned place = 0;
+    if (!key || present == (items && g_ptr_array_find_with_equal_func(items, item, g_str_equal, &place)))
+        return;
+    if (!items)
+        g_hash_table_insert(index, g_strdup(key), items = array_new(g_free));
+    if (present)
+        g_ptr_array_add(items, g_strdup(item));
+    else
+        g_ptr_array_remove_index_fast(items, place);
+    if (!items->len)
         g_hash_table_remove(index, key);
 }
 
 static void reassign_holders_of(Fleet *fleet, const char *serial)
 {
     g_autofree char *name = serial ? card_device_name(serial) : NULL;
-    GHashTable *nodes = name ? g_hash_table_lookup(fleet->claims, name) : NULL;
-    if (nodes)
-        TABLE_FOREACH (const char, node, nodes)
-            fleet_unassign(fleet, fleet_member(fleet, node));
+    const GPtrArray *nodes = name ? g_hash_table_lookup(fleet->claims, name) : NULL;
+    ARRAY_FOREACH (const char, node, nodes)
+        fleet_unassign(fleet, fleet_member(fleet, node));
 }
 
 static void claim_cards(Fleet *fleet, const Member *member, bool claimed)
@@ -316,15 +320,13 @@ FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
 const Object *fleet_device(const Fleet *fleet, const char *serial, const char *namespace)
 {
     g_autofree char *name = card_device_name(serial);
-    GHashTable *keys = g_hash_table_lookup(fleet->devices, name);
+    const GPtrArray *keys = g_hash_table_lookup(fleet->devices, name);
     const Object *best = NULL;
-    if (keys) {
-        TABLE_FOREACH (const char, key, keys) {
-            const Object *device = fleet_get(fleet, KIND_DEVICE, NULL, key);
-            if (str_equal(device->namespace, namespace))
-                return device;
-            best = best && strcmp(best->key, key) < 0 ? best : device;
-        }
+    ARRAY_FOREACH (const char, key, keys) {
+        const Object *device = fleet_get(fleet, KIND_DEVICE, NULL, key);
+        if (str_equal(device->namespace, namespace))
+            return device;
+        best = best && strcmp(best->key, key) < 0 ? best : device;
     }
     return best;
 }
@@ -334,7 +336,7 @@ Protected *fleet_protected(Fleet *fleet, const char *policy)
     Protected *protected = g_hash_table_lookup(fleet->protected, policy);
     if (!protected) {
         protected = g_new(Protected, 1);
-        *protected = (Protected){false, table_new(g_free), table_new(g_hash_table_unref)};
+        *protected = (Protected){false, table_new(g_free), table_new(g_ptr_array_unref)};
         g_hash_table_insert(fleet->protected, g_strdup(policy), protected);
     }
     return protected;

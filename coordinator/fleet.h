@@ -35,7 +35,7 @@ typedef enum {
 typedef struct {
     bool known;
     GHashTable *nodes_by_pod;
-    GHashTable *pods_by_node; /* to a set of pods */
+    GHashTable *pods_by_node; /* to an array of pods */
 } Protected;
 
 struct Fleet {
@@ -45,8 +45,8 @@ struct Fleet {
     int64_t slot_grace; /* how long a deleted Node keeps its slot */
 
     GHashTable *objects[KIND_COUNT]; /* by key: a Member, an Owner (pool, policy, set) or an Object */
-    GHashTable *claims;              /* a card's device name to the set of nodes that have it in their inventory */
-    GHashTable *devices;             /* and to a set of DPUDevice keys */
+    GHashTable *claims;              /* a card's device name to the nodes that have it in their inventory */
+    GHashTable *devices;             /* and to the keys of its DPUDevices */
     GHashTable *discovered;          /* a node's name to the keys of the DPUDevices that were made for it */
     GHashTable *protected;           /* policy name to Protected */
     GHashTable *image_problems;      /* see render_image_key(); why that image could not be pinned */

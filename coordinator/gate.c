@@ -69,11 +69,10 @@ static Obstacle check_pods(const Gate *gate, const Member *member, bool explain)
     if (!protected || !protected->known)
         return OBSTACLE("WaitingForPods", "the pods that RolloutPolicy %s waits for have not been listed yet",
                         member->policy->name);
-    GHashTable *pods = g_hash_table_lookup(protected->pods_by_node, member->name);
+    const GPtrArray *pods = g_hash_table_lookup(protected->pods_by_node, member->name);
     const char *first = "";
-    if (pods && explain)
-        TABLE_FOREACH (const char, pod, pods)
-            first = *first && strcmp(first, pod) < 0 ? first : pod;
+    ARRAY_FOREACH (const char, pod, pods)
+        first = *first && strcmp(first, pod) < 0 ? first : pod;
     return pods ? OBSTACLE("WaitingForPods", "pod %s runs here, and RolloutPolicy %s waits for it to end", first,
                            member->policy->name)
                 : (Obstacle){0};

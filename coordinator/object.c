@@ -6,8 +6,7 @@
 void object_done(Object *object)
 {
     g_free(object->key);
-    g_free(object->namespace);
-    g_free(object->name);
+    g_clear_pointer(&object->namespace, g_ref_string_release);
     g_free(object->uid);
     g_free(object->version);
     labels_free(object->labels);
@@ -30,8 +29,7 @@ void object_set(Object *object, const char *key, Json *json, bool with_body)
 
     Object fresh = {
         .key = g_strdup(key),
-        .namespace = json_strdup_at(metadata, "namespace"),
-        .name = json_strdup_at(metadata, "name"),
+        .namespace = resource_namespace(json) ? g_ref_string_new_intern(resource_namespace(json)) : NULL,
         .uid = json_strdup_at(metadata, "uid"),
         .version = json_strdup_at(metadata, "resourceVersion"),
         .labels = labels_new(json_at(metadata, "labels")),
@@ -40,6 +38,7 @@ void object_set(Object *object, const char *key, Json *json, bool with_body)
         .deleting = json_at(metadata, "deletionTimestamp") != NULL,
         .text = g_strdup(json_format(kept)),
     };
+    fresh.name = strchr(key, '/') ? strchr(fresh.key, '/') + 1 : fresh.key;
     object_done(object);
     *object = fresh;
 }

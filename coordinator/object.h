@@ -7,8 +7,8 @@
 
 typedef struct {
     char *key;
-    char *namespace;
-    char *name;
+    char *namespace;  /* interned */
+    const char *name; /* the end of KEY */
     char *uid;
     char *version;
     Labels *labels;

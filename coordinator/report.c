@@ -20,6 +20,14 @@ void verdict_done(Verdict *verdict)
     g_free(verdict->message);
 }
 
+/* Whether a card runs its set's present target. */
+static bool card_is_current(const Card *card)
+{
+    const char *name = card->current ? strchr(card->current, '/') : NULL;
+    return name && card->set && card->set->target && g_str_has_prefix(name + 1, card->set->target) &&
+           !card_changes(card);
+}
+
 static Verdict verdict_of(Standing standing, const char *code, const char *message, int64_t since)
 {
     return (Verdict){standing, g_strdup(code), g_strdup(message), since, false};
@@ -132,7 +140,7 @@ Verdict report_member(const Gate *gate, const Member *member, bool explain)
         if (card->set && card->contested)
             return verdict_of(STANDING_BLOCKED, "DuplicateSerial",
                               "another node reports a card with the same serial, so neither is flashed", 0);
-        if (card->set && card->set->paused && !report_card_is_current(card))
+        if (card->set && card->set->paused && !card_is_current(card))
             return verdict_of(STANDING_BLOCKED, "Paused", "its DPUSet is paused; refitctl resume goes on", 0);
     }
     if (member->unconfigured && !pool && !member->wanted_dpus)
@@ -152,7 +160,7 @@ bool report_is_unfinished(const Member *member)
     bool paused =
         pool && pool->paused && pool->target && !str_equal(pool->target, member->node->notes[NOTE_CURRENT_CONFIG]);
     CARD_FOREACH (card, member)
-        paused |= card->set && card->set->paused && card->set->rolling && !report_card_is_current(card);
+        paused |= card->set && card->set->paused && card->set->rolling && !card_is_current(card);
     return paused || member->slot.held || member->waits_for_render || !member_is_updated(member);
 }
 
@@ -201,13 +209,6 @@ Summary report_pool(const Fleet *fleet, const Gate *gate, const Owner *pool)
     return summary;
 }
 
-bool report_card_is_current(const Card *card)
-{
-    const char *name = card->current ? strchr(card->current, '/') : NULL;
-    return name && card->set && card->set->target && g_str_has_prefix(name + 1, card->set->target) &&
-           !card_changes(card);
-}
-
 Summary report_set(const Fleet *fleet, const Gate *gate, const Owner *set)
 {
     Summary summary = {0};
@@ -221,7 +222,7 @@ Summary report_set(const Fleet *fleet, const Gate *gate, const Owner *set)
             if (card->set != set)
                 continue;
             bool pending = card_changes(card) || card->contested || set->paused;
-            bool current = report_card_is_current(card);
+            bool current = card_is_current(card);
             add(&summary, gate, member, current && !member->slot.held, pending || (current && member->slot.held));
             summary.outdated += !current && !pending && set->target ? cohort_size(cohort) : 0;
         }

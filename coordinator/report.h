@@ -47,8 +47,5 @@ typedef struct {
 Summary report_pool(const Fleet *fleet, const Gate *gate, const Owner *pool);
 Summary report_set(const Fleet *fleet, const Gate *gate, const Owner *set);
 
-/* Whether a card runs its set's present target. */
-bool report_card_is_current(const Card *card);
-
 /* Upstream's name for the phase of a card's DPU, and for "Error", the cause. */
 const char *report_card_phase(const Member *member, const Card *card, char **ret_problem);

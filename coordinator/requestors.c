@@ -33,12 +33,6 @@ char *requestors_key(const Member *member, const Effect *effect)
     return g_strdup_printf("%s/%.150s-%.100s", set->object.namespace, member->name, suffix);
 }
 
-static void add_once(Json *list, const char *name)
-{
-    if (name && !json_has_string(list, name))
-        json_append(list, json_text(name));
-}
-
 /* Those that the node's sets ask for now, so that a change of the list takes effect in place. */
 static Json *additional_requestors(const Member *member, const char *namespace)
 {
@@ -46,7 +40,7 @@ static Json *additional_requestors(const Member *member, const char *namespace)
     CARD_FOREACH (card, member)
         if (card->set && str_equal(card->set->object.namespace, namespace))
             JSON_FOREACH (name, json_at(card->set->effect, REQUESTORS))
-                add_once(wanted, json_as_string(name));
+                json_add_once(wanted, json_as_string(name));
     return wanted;
 }
 
@@ -70,11 +64,11 @@ static Json *sync_requestors(Writer *writer, const Member *member, const Object 
     JSON_FOREACH (item, json_at(json, "spec", "requestor")) {
         const char *name = json_as_string(item);
         if (json_has_string(added, name) ? json_has_string(wanted, name) : keep_own || !is_own_dpu(member, name))
-            add_once(list, name);
+            json_add_once(list, name);
     }
     JSON_FOREACH (item, wanted)
         if (!json_has_string(added, json_as_string(item)))
-            add_once(list, json_as_string(item));
+            json_add_once(list, json_as_string(item));
 
     *ret_in_sync =
         json_length(list) == json_length(json_at(json, "spec", "requestor")) && json_object_equal(added, wanted);

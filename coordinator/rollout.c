@@ -29,19 +29,13 @@ bool rollout_is_staged(const Owner *policy)
             json_at(policy->policy->hooks, HOOK_AFTER_ROLLOUT) || rollout_stage(policy->rollout) != STAGE_COMPLETE);
 }
 
-static void add_once(Json *list, const char *target)
-{
-    if (list && !json_has_string(list, target))
-        json_append(list, json_text(target));
-}
-
 void rollout_list_targets(const Member *member, Json *ahead, Json *reached)
 {
     if (member->pool && member->pool->target && str_equal(member->pool->target, member->wanted_config))
-        add_once(member_changes_config(member) ? ahead : reached, member->pool->target);
+        json_add_once(member_changes_config(member) ? ahead : reached, member->pool->target);
     CARD_FOREACH (card, member)
         if (card->set && card->set->target && card->wanted && strstr(card->wanted, card->set->target))
-            add_once(card_changes(card) ? ahead : reached, card->set->target);
+            json_add_once(card_changes(card) ? ahead : reached, card->set->target);
 }
 
 static bool asks_for_drain(const Member *member)

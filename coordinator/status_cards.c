@@ -67,8 +67,8 @@ static bool sync_device(const Fleet *fleet, Writer *writer, const Member *member
     const Object *parked = fleet_get(fleet, KIND_DEVICE, fleet->namespace, name);
     g_autoptr(Json) parked_json = object_json(parked);
     bool moves = resource_annotation(parked_json, ANNOTATION_DISCOVERED) && !str_equal(namespace, fleet->namespace);
-    GHashTable *discovered = g_hash_table_lookup(fleet->discovered, member->name);
-    if (!device && discovered && g_hash_table_size(discovered) >= MAX_DEVICES_PER_NODE)
+    const GPtrArray *discovered = g_hash_table_lookup(fleet->discovered, member->name);
+    if (!device && discovered && discovered->len >= MAX_DEVICES_PER_NODE)
         return true;
     if (!device || (moves && device == parked)) {
         create_device(writer, member, card, namespace, parked);

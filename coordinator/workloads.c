@@ -1,7 +1,6 @@
 #include "coordinator/workloads.h"
 
 #include "common/kube/watch.h"
-#include "common/log.h"
 #include "coordinator/pod.h"
 
 /* Counting is one small request a node. These bound its cost for each choice, and how long a choice waits for it. */
@@ -98,12 +97,6 @@ static void on_synced(void *userdata)
     follower->workloads->changed(follower->workloads->userdata);
 }
 
-static void on_trouble(const GError *error, void *userdata)
-{
-    if (error)
-        log_error(error);
-}
-
 static gboolean is_outdated(void *name, void *value, void *userdata)
 {
     const Follower *follower = value;
@@ -124,7 +117,7 @@ void workloads_follow_policies(Workloads *workloads)
             (Follower){workloads, g_strdup(owner->object.name), selector_to_text(owner->policy->wait_for_pods), NULL};
         follower->watch =
             watch_new(workloads->kube, (WatchScope){.resource = &RESOURCE_POD, .labels = follower->selector},
-                      (WatchHandlers){on_pod, on_pod_removed, on_synced, on_trouble}, follower);
+                      (WatchHandlers){on_pod, on_pod_removed, on_synced, watch_log_trouble}, follower);
         g_hash_table_insert(workloads->followers, g_strdup(owner->object.name), follower);
     }
 }

@@ -136,8 +136,7 @@ static bool stage(Plan *plan, const char *generation, Barrier *barrier, GError *
         Json *list = added ? json_from_strings(added) : json_list_of(json_text(package));
         json_set(json_at(plan->state, STEP_PACKAGES.name), package, list);
         JSON_FOREACH (name, list)
-            if (!json_has_string(json_at(work, "added"), json_as_string(name)))
-                json_append(json_ensure(work, "added", json_list), json_ref(name));
+            json_add_once(json_ensure(work, "added", json_list), json_as_string(name));
     }
     return true;
 }

@@ -57,7 +57,8 @@ Json *store_decode(GBytes *content, GError **error)
     return json;
 }
 
-GBytes *store_encode(Json *object)
+/* OBJECT has at least one member. */
+static GBytes *encode(Json *object)
 {
     const char *rest = json_format(object) + 1;
     size_t size = strlen(rest);
@@ -111,7 +112,7 @@ bool store_write(const Root *root, const char *directory, const char *name, Json
                  GError **error)
 {
     auto_fd fd = store_open(root, directory, error);
-    g_autoptr(GBytes) content = store_encode(json);
+    g_autoptr(GBytes) content = encode(json);
     if (fd < 0)
         return false;
     if (barrier) {

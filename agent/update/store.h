@@ -24,8 +24,7 @@ int store_open(const Root *root, const char *directory, GError **error);
 
 char *store_generation_path(const char *id);
 
-/* A file holds one JSON object with at least one member, and a checksum. */
-GBytes *store_encode(Json *object);
+/* A file holds one JSON object, with a checksum. */
 Json *store_decode(GBytes *content, GError **error);
 
 /* *RET_JSON stays NULL if the file is absent. One that is unreadable is ERROR_JOURNAL_DAMAGED. */

@@ -119,12 +119,6 @@ static void on_removed(const char *key, void *userdata)
     on_changed(key, NULL, userdata);
 }
 
-static void on_trouble(const GError *error, void *userdata)
-{
-    if (error)
-        log_error(error);
-}
-
 Lease *lease_new(Kube *kube, const char *namespace, const char *name, LoopCallback changed, void *userdata)
 {
     g_autofree char *token = text_random_token();
@@ -139,7 +133,7 @@ Lease *lease_new(Kube *kube, const char *namespace, const char *name, LoopCallba
     };
     timer_init(&lease->timer, kube_loop(kube), campaign, lease);
     WatchScope scope = {.resource = &RESOURCE_LEASE, .namespace = namespace, .field = "metadata.name", .value = name};
-    lease->watch = watch_new(kube, scope, (WatchHandlers){on_changed, on_removed, campaign, on_trouble}, lease);
+    lease->watch = watch_new(kube, scope, (WatchHandlers){on_changed, on_removed, campaign, watch_log_trouble}, lease);
     return lease;
 }
 

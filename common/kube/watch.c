@@ -1,4 +1,5 @@
 #include "common/kube/watch.h"
+#include "common/log.h"
 
 /* A page is parsed whole, so its size bounds our memory. Each asks for as many objects as should fit. */
 #define PAGE_BYTES (512 * KIB)
@@ -51,6 +52,12 @@ static Known *remember(Watch *watch, const char *key)
     }
     known->listing = watch->listing;
     return known;
+}
+
+void watch_log_trouble(const GError *error, void *unused)
+{
+    if (error)
+        log_error(error);
 }
 
 static void set_trouble(Watch *watch, const GError *error)

@@ -26,6 +26,8 @@ typedef struct {
     void (*trouble)(const GError *error, void *userdata);
 } WatchHandlers;
 
+void watch_log_trouble(const GError *error, void *unused);
+
 Watch *watch_new(Kube *kube, WatchScope scope, WatchHandlers handlers, void *userdata);
 void watch_free(Watch *watch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Watch, watch_free)

@@ -5,7 +5,7 @@ import os
 import time
 
 from lab import objects
-from lab.api import ApiError
+from lab.api import EVERYWHERE, ApiError, path_of
 from lab.cards import image
 from lab.fleet import NodeView
 from lab.instant_agents import next_notes
@@ -29,7 +29,10 @@ def add_node(fleet, number, target):
     node = large_node(number, inventory={"host": {"os": "Debian GNU/Linux 12", "kernel": "6.1.0"}, "dpus": cards},
                       desiredDPUs={card["serial"]: target for card in cards},
                       currentDPUs={card["serial"]: {"target": target, "version": "4.9.0"} for card in cards})
-    name = fleet.api.create(node)["metadata"]["name"]
+    fill(fleet, fleet.api.create(node)["metadata"]["name"])
+
+
+def fill(fleet, name):
     for index in range(10):
         fleet.api.create(objects.pod(f"{name}-{index}", name))
 
@@ -94,6 +97,9 @@ def growth(fleet):
         lambda: fleet.api.get("DPUSet", "cards")["metadata"].get("annotations", {}).get("refit.dev/target"))
     present = 0
     for size in map(int, os.environ.get("SIZES", "50 500 5000").split()):
+        for name in {f"n{number:04}" for number in range(present)} - \
+                {pod["spec"]["nodeName"] for pod in fleet.api.list("Pod")}:
+            fill(fleet, name)
         in_parallel(lambda number: add_node(fleet, number, target), range(present, size))
         present = size
         fleet.render(pool(), motd(str(size)))
@@ -113,4 +119,7 @@ def growth(fleet):
         yield "  for each of 1,000 heartbeats", f"{duration(cpu / 1000)} of CPU, {requests.total()} requests in all"
         yield "  coordinator RSS, now / peak", \
             f"{coordinator.resident_mib():.0f} / {coordinator.resident_mib('VmHWM'):.0f} MiB"
-        yield "  refitctl", time_commands(fleet)
+        lists = sum(timed(fleet.plane.kubectl, "get", "--raw", path_of(kind, None, EVERYWHERE))
+                    for kind in ("Node", "DPU", "DPUDevice"))
+        yield "  refitctl", time_commands(fleet), f"floor, listing Nodes, DPUs and DPUDevices: {duration(lists)}", \
+            f"kubectl get of those: {duration(timed(fleet.plane.kubectl, 'get', '-A', 'nodes,dpus,dpudevices'))}"
