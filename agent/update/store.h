@@ -14,6 +14,8 @@
 
 #define GENERATION_TARGET "target.json"
 #define GENERATION_RECORD "record.json"
+/* Its update may go on only while this exists. Removing it needs no space, where writing the journal does. */
+#define GENERATION_FORWARD "forward"
 
 /* Takes the one lock that every change to the host needs, and returns its descriptor or -1. A fork does not inherit it.
  */

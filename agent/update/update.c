@@ -95,7 +95,9 @@ static bool write_record(Update *update, const Plan *plan, const char *id, Barri
               json_of("state", json_ref(plan->state), "work", json_ref(plan->work), "actions",
                       json_ref(plan->actions.list), "reboot", json_flag(plan->actions.reboot), "health",
                       health_baseline(plan), "hooks", hooks_of(plan), "host", json_ref(plan->host->settings)));
-    return store_write(plan->host->root, directory, GENERATION_RECORD, update->record, barrier, error);
+    g_autoptr(Json) mark = json_of("id", json_text(id));
+    return store_write(plan->host->root, directory, GENERATION_RECORD, update->record, barrier, error) &&
+           store_write(plan->host->root, directory, GENERATION_FORWARD, mark, barrier, error);
 }
 
 static Grant grant_needed(const Plan *plan)

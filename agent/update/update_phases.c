@@ -70,13 +70,21 @@ static void set_phase(const Update *update, Phase phase)
     g_clear_pointer(&transaction->waiting, g_free);
 }
 
-/* Undoing goes ahead even if the journal cannot be written: from any phase on disk, a restart ends in undoing too. */
+static int open_generation(const Update *update)
+{
+    g_autofree char *path = store_generation_path(transaction_of(update)->generation.id);
+    return root_open(update->host->root, path, O_RDONLY | O_DIRECTORY, 0);
+}
+
+/* Undoing goes ahead even if the journal cannot be written. */
 static Outcome turn_back(const Update *update, const GError *cause)
 {
     log_failure(fields_of(update), cause);
     json_take(&transaction_of(update)->error, error_to_json(cause));
     set_phase(update, PHASE_UNDOING);
-    save(update, NULL);
+    auto_fd generation = save(update, NULL) == STUCK ? open_generation(update) : -1;
+    if (generation >= 0 && unlinkat(generation, GENERATION_FORWARD, 0) == 0)
+        fsync(generation);
     return GOING_ON;
 }
 
@@ -365,6 +373,13 @@ bool update_resume(Update *update, GError **error)
     if (!load_transaction(update, error))
         return false;
     notice_boot(update);
+
+    auto_fd generation = open_generation(update);
+    if (!transaction_of(update)->error && faccessat(generation, GENERATION_FORWARD, F_OK, 0) < 0 && errno == ENOENT) {
+        g_autoptr(GError) cause = g_error_new_literal(
+            REFIT_ERROR, ERROR_INTERRUPTED, "the update was turned back while its journal could not be written");
+        turn_back(update, cause);
+    }
     return run_phases(update, error);
 }
 

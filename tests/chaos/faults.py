@@ -9,9 +9,10 @@ from lab.api import UNREACHABLE
 
 
 class Faults:
-    WEIGHTS = {"kill_agent": 8, "kill_worker": 10, "power_cut": 4, "kill_coordinator": 3, "restart_api_server": 1,
-               "restart_etcd": 1, "compact": 3, "partition": 4, "one_way_partition": 4, "half_open": 1,
-               "jump_clock": 5, "fill_disk": 5}
+    # Those that stop the whole fleet for half a minute are rare, or nothing would be under way when the others strike.
+    WEIGHTS = {"kill_agent": 30, "kill_worker": 40, "power_cut": 15, "kill_coordinator": 8, "restart_api_server": 1.5,
+               "restart_etcd": 1.5, "compact": 8, "partition": 8, "one_way_partition": 8, "half_open": 1,
+               "jump_clock": 15, "fill_disk": 15}
 
     def __init__(self, fleet, workers, coordinators, random):
         self.fleet, self.workers, self.coordinators, self.random = fleet, workers, coordinators, random
@@ -19,7 +20,7 @@ class Faults:
 
     def strike(self):
         name, = self.random.choices(list(self.WEIGHTS), self.WEIGHTS.values())
-        self.dice = self.random.random()
+        self.dice, self.choice = self.random.random(), self.random.randrange(1 << 20)
         if name not in self.lasting:
             fault = getattr(self, name)()
             self.lasting[name] = time.monotonic() + next(fault), fault
@@ -32,17 +33,17 @@ class Faults:
                 del self.lasting[name]
 
     def _pick(self, machines):
-        return machines[int(self.dice * 1e6) % len(machines)]
+        return machines[self.choice % len(machines)]
 
     def _busy_worker(self, mortal=False):
         workers = [each for each in self.workers if not (mortal and each in self.spared)]
         return self._pick([each for each in workers if self.fleet.nodes[each.name].slot] or workers)
 
     def _any_machine(self):
-        return self._pick(self.coordinators) if self.dice < 0.25 else self._busy_worker()
+        return self._pick(self.coordinators) if self.choice < 1 << 18 else self._busy_worker()
 
     def _down(self, process, seconds):
-        process.stop(signal.SIGKILL)
+        assert process.stop(signal.SIGKILL) == -signal.SIGKILL, process.output()
         yield seconds
         if process.child.poll() is not None:
             process.start()
@@ -82,7 +83,7 @@ class Faults:
 
     def _switch(self, switch):
         switch(True)
-        yield 0.5 + 40 * self.dice ** 8
+        yield 0.5 + 40 * self.dice ** 12
         switch(False)
 
     def partition(self):

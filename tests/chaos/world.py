@@ -1,6 +1,7 @@
 """Hosts and coordinators, each with a network, a clock and a disk of its own to break."""
-import glob
 import shlex
+import struct
+from pathlib import Path
 
 from lab import objects
 from lab.host import Host, snapshot
@@ -13,17 +14,17 @@ class Machine:
         self.fleet, self.name, self.directory = fleet, name, fleet.directory / name
         self.directory.mkdir()
         self.network = Namespace()
-        self.set_clock(0)
+        (self.directory / "clock").write_bytes(bytes(8))
+        run("gcc", "-shared", "-fPIC", "-o", self.directory / "clock.so", Path(__file__).with_name("clock.c"))
 
     def set_clock(self, offset):
-        (self.directory / "clock.new").write_text(f"{offset:+}\n")
-        (self.directory / "clock.new").rename(self.directory / "clock")
+        with (self.directory / "clock").open("r+b") as clock:
+            clock.write(struct.pack("q", offset))
 
     def start(self, program, *options):
         # The release build: the sanitizers' own memory would hide a slow leak.
         self.daemon = Process([*self.network.enter, RELEASE / program, *options], self.directory / "log", {
-            "LD_PRELOAD": glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0], "DONT_FAKE_MONOTONIC": "1",
-            "FAKETIME_TIMESTAMP_FILE": str(self.directory / "clock"), "FAKETIME_CACHE_DURATION": "1"})
+            "LD_PRELOAD": str(self.directory / "clock.so"), "CLOCK_OFFSET": str(self.directory / "clock")})
         self.fleet.closers += [self.stop, self.network.remove]
 
     def stop(self):

@@ -2,6 +2,7 @@
 import contextlib
 import os
 import random
+import re
 import time
 
 import pytest
@@ -56,14 +57,17 @@ class Run:
         time.sleep(0.02)
 
     def suffer_until(self, updates):
+        # A request that hangs must not keep a fault from healing.
+        self.fleet.api.timeout = self.fleet.plane.etcd_api.timeout = 1
         while self.updates < updates:
             self.every(5, self.operator.edit)
-            self.every(1, self.faults.strike)
+            self.every(0.7, self.faults.strike)
             self.faults.heal()
             self.step()
 
     def converge_on(self, version):
         self.faults.heal(everything=True)
+        self.fleet.api.timeout = 60
         self.fleet.plane.await_ready()
         self.operator.take_every_config_away(version)
         while not all(checker.is_settled(node := self.fleet.nodes[each.name]) and not node.unschedulable and
@@ -104,6 +108,9 @@ def test_every_promise_holds_under_faults(tmp_path):
             assert snapshot(worker.root) == worker.pristine
             node = fleet.nodes[worker.name]
             assert not (node.unschedulable or node.cordoned or node.effect or node.taints)
+        for machine in run.workers + run.coordinators:
+            assert machine.daemon.is_running() and not re.search("ERROR|CRITICAL|NotInEffect|Damaged|Internal",
+                                                                 machine.daemon.output())
         assert fleet.api.get("ConfigMap", "refit-ledger")["data"]["slots"] == "{}"
         for (memory, descriptors), (later_memory, later_descriptors) in zip(halfway, in_the_end):
             assert later_memory < memory + 1 and later_descriptors <= descriptors + 2

@@ -12,7 +12,7 @@ import pytest
 
 from lab.host import Host, snapshot
 from lab.objects import file, machine_config, policy, rule
-from lab.support import RELEASE, run
+from lab.support import BUILD, RELEASE, run
 
 # The sanitizers' own system calls would be counted too, and the leak checker cannot run under strace.
 CALLS = ("openat,write,sendfile,fsync,mkdirat,renameat,renameat2,unlinkat,linkat,symlinkat,fchownat,fchown,fchmodat,"
@@ -188,3 +188,21 @@ def test_a_really_full_or_read_only_disk(tmp_path):
         run("mount", "-o", "remount,ro", mount)
         assert "Read-only file system" in subprocess.run(trial.apply, capture_output=True, text=True).stderr
         assert snapshot(trial.host.root) == trial.old
+
+
+def test_an_update_that_was_undone_on_a_full_disk_does_not_go_on_when_there_is_room_again(host):
+    host.path("/var/lib/refit").mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", host.path("/var/lib/refit"))
+    before, filler = snapshot(host.root), host.path("/var/lib/refit/filler")
+    # With the links, nothing that Refit removes makes room.
+    options = [f"--reboot-command={host.reboot_command}", f"--tool=fill=cd {filler.parent}; test -e filler || "
+               "{ cp -al generations links; cat /dev/zero >filler; }"]
+    rebooting = policy(disruption={"sshkey": {"actions": [{"type": "Reboot"}]}},
+                       hooks={"afterApply": [{"name": "fill", "command": ["fill"]}]})
+    config = machine_config(users=[{"name": "root", "passwordHash": "new"}])
+    assert "DiskFull" in host.apply("--reboot", *options, rebooting, config, status=1).stderr
+
+    filler.write_text("")
+    run(BUILD / "refit-agent", f"--root={host.root}", "--resume", *options)
+    assert host.journal()["failure"]["error"]["code"] == "Interrupted" and snapshot(host.root) == before
+    run("umount", host.path("/var/lib/refit"))

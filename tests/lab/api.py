@@ -49,23 +49,26 @@ class Api:
         self.context = ssl.create_default_context(cafile=authority)
         self.context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self.context.load_cert_chain(*identity)
-        self.local = threading.local()
+        self.local, self.timeout = threading.local(), None
 
-    def connect(self):
-        return http.client.HTTPSConnection(self.address, self.port, context=self.context)
+    def connect(self, timeout=None):
+        return http.client.HTTPSConnection(self.address, self.port, context=self.context, timeout=timeout)
 
     def request(self, method, path, body=None):
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         for reused in (hasattr(self.local, "connection"), False):
             if not reused:
-                self.local.connection = self.connect()
+                self.local.connection = self.connect(self.timeout)
             try:
+                if self.local.connection.sock:
+                    self.local.connection.sock.settimeout(self.timeout)
                 self.local.connection.request(method, path, body and json.dumps(body).encode(),
                                               {"Content-Type": content_type})
                 response = self.local.connection.getresponse()
                 text = response.read()
                 break
             except (OSError, http.client.HTTPException):
+                del self.local.connection
                 if not reused:
                     raise
         if response.status >= 300:
