@@ -171,6 +171,21 @@ def test_a_power_cut_at_any_call_and_again_during_recovery(tmp_path):
         assert trial.outcome("after success") == "new"
 
 
+@pytest.mark.parametrize("unwritten_kib, call", [(0, "syncfs"), (1 << 20, "fsync")])
+def test_many_files_outlast_a_power_cut_and_never_wait_for_other_programs_data(tmp_path, unwritten_kib, call):
+    files = {f"/etc/many/{number}": str(number) for number in range(300)}
+    (tmp_path / "meminfo").write_text(f"MemTotal: 1 kB\nDirty: {unwritten_kib} kB\nWriteback: 0 kB\n")
+    with ext4(tmp_path) as (mount, cut_power):
+        host = Host(tmp_path, root=mount / "root")
+        run("sync", "-f", mount)
+        run("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /proc/meminfo && exec "$@"', tmp_path / "meminfo",
+            "strace", "-f", "-e", "trace=syncfs", "-o", tmp_path / "trace", RELEASE / "refitctl", "apply",
+            f"--root={host.root}", host.save(machine_config(files=files)))
+        cut_power()
+        assert ("syncfs" in (tmp_path / "trace").read_text()) == (call == "syncfs")
+        assert {path: host.read(path) for path in files} == files and host.journal()["current"]
+
+
 def test_a_really_full_or_read_only_disk(tmp_path):
     with ext4(tmp_path) as (mount, _):
         trial = Trial(tmp_path, mount / "root")

@@ -1,5 +1,6 @@
 """DPUSets, from the manifest to the cards."""
 import hashlib
+import json
 import signal
 
 import pytest
@@ -364,3 +365,17 @@ def test_images_in_use_are_listed_and_outlast_their_objects_and_the_history(flee
     assert [(each["kind"], each["version"], each["count"]) for each in images] == [("BFB", "4.9.0", 1),
                                                                                    ("BFB", "5.6", 1)]
     assert "image-4.9.0.bfb on 1 card, " in fleet.ctl("status")
+
+
+def test_refitctl_checks_an_image_and_foretells_and_reports_what_it_does_to_the_cards(fleet):
+    host = fleet.add_host("host-1", cards=[{}, {}])
+    manifests = image(fleet), flavor(), dpu_set()
+    assert "ok, for BlueField-3, BF3_BSP 4.9.0" in host.ctl("validate", *fleet.files.directory.iterdir()).stdout
+    node, = json.loads(fleet.ctl("plan", "--cluster", "--json", host.save(*manifests)))["nodes"]
+    assert (node["cards"], node["drain"], pushes(host)) == ([card["serial"] for card in host.cards], True, [0, 0])
+
+    fleet.api.apply(*manifests)
+    await_cards(fleet)
+    assert "No node would change" in fleet.ctl("plan", "--cluster", host.save(*manifests))
+    status = json.loads(fleet.ctl("status", "--json"))
+    assert (status["dpuSets"][0]["updated"], status["nodes"][0]["standing"]) == (2, "Updated")

@@ -16,7 +16,7 @@ def test_only_what_refit_has_set_is_taken_back_and_what_it_replaced_returns(flee
     own_taint = {"key": "mine", "value": "theirs", "effect": "NoSchedule"}
     fleet.add_host("host-1", labels={"same": "1", "other": "theirs"}, taints=[own_taint])
     fleet.api.patch("Node", "host-1", {"metadata": {"annotations": {"example.com/b": "theirs"}}})
-    before = fleet.await_node("host-1", lambda node: "example.com/b" in node.annotations)
+    before = fleet.await_node("host-1", lambda node: "example.com/b" in node.annotations and node.progress)
     mark = fleet.plane.audit_mark()
     fleet.api.apply(policy(nodeMetadata={
         "labels": {"same": "1", "other": "1", "new": ""}, "taints": [TAINT, {"key": "more", "effect": "NoSchedule"}],

@@ -13,6 +13,9 @@ static GQueue requests;
 
 void fuzz_run(const FuzzTarget *target, GBytes *input)
 {
+    /* Held for good, since setting libcurl up takes longer than most inputs. */
+    static bool started;
+    started = started || curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     g_autofree char *text = text_from_bytes(input);
     unread = text;
