@@ -29,12 +29,12 @@ static void read_fields(Vpd *vpd, const uint8_t *data, size_t size)
 {
     for (size_t at = 0; at + 3 <= size && at + 3 + data[at + 2] <= size; at += 3U + data[at + 2]) {
         const uint8_t *field = data + at;
-        char **slot = memcmp(field, "SN", 2) == 0   ? &vpd->serial
-                      : memcmp(field, "PN", 2) == 0 ? &vpd->part_number
-                      : memcmp(field, "V3", 2) == 0 ? &vpd->uuid
-                                                    : NULL;
-        if (slot)
-            take_text(slot, field + 3, field[2]);
+        if (memcmp(field, "SN", 2) == 0)
+            take_text(&vpd->serial, field + 3, field[2]);
+        else if (memcmp(field, "PN", 2) == 0)
+            take_text(&vpd->part_number, field + 3, field[2]);
+        else if (memcmp(field, "V3", 2) == 0)
+            take_text(&vpd->uuid, field + 3, field[2]);
     }
     if (!serial_is_valid(vpd->serial))
         g_clear_pointer(&vpd->serial, g_free);

@@ -232,7 +232,7 @@ static bool find_place(Staging *staging, const char *path, GError **error)
 {
     Place *place = &staging->place;
     g_autofree char *directory = g_path_get_dirname(path);
-    if (str_equal(directory, place->directory))
+    if (place->stage && str_equal(directory, place->directory))
         return true;
 
     g_autofree char *existing = g_strdup(path);
