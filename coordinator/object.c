@@ -3,6 +3,21 @@
 #include "common/kube/resource.h"
 #include "common/text.h"
 
+/* Half the text of a card's objects is these, in their conditions. JSON has no control characters of its own. */
+static const char *const abbreviations[][2] = {
+    {"{\"lastTransitionTime\":\"", "\001"},
+    {"\",\"message\":\"\",\"reason\":\"AsExpected\",\"status\":\"", "\002"},
+};
+
+static char *convert(const char *text, bool expanding)
+{
+    g_autoptr(GString) converted = g_string_new(text);
+    for (size_t i = 0; i < G_N_ELEMENTS(abbreviations); i++)
+        g_string_replace(converted, abbreviations[i][expanding], abbreviations[i][!expanding], 0);
+    /* A copy, since a GString rounds its size up. */
+    return g_strdup(converted->str);
+}
+
 void object_done(Object *object)
 {
     g_free(object->key);
@@ -36,7 +51,7 @@ void object_set(Object *object, const char *key, Json *json, bool with_body)
         .created = text_parse_time(resource_annotation(json, ANNOTATION_CREATED)
                                        ?: json_string_at(metadata, "creationTimestamp")),
         .deleting = json_at(metadata, "deletionTimestamp") != NULL,
-        .text = g_strdup(json_format(kept)),
+        .text = convert(json_format(kept), false),
     };
     fresh.name = strchr(key, '/') ? strchr(fresh.key, '/') + 1 : fresh.key;
     object_done(object);
@@ -45,7 +60,8 @@ void object_set(Object *object, const char *key, Json *json, bool with_body)
 
 Json *object_json(const Object *object)
 {
-    Json *json = object ? json_parse(object->text, NULL) : NULL;
+    g_autofree char *text = object ? convert(object->text, true) : NULL;
+    Json *json = text ? json_parse(text, NULL) : NULL;
     if (json) {
         json_set(json_at(json, "metadata"), "name", json_text(object->name));
         json_set(json_at(json, "metadata"), "labels", labels_to_json(object->labels));

@@ -8,7 +8,7 @@
 #define COUNT_PATIENCE (300 * MSEC)
 #define COUNT_INTERVAL (2 * SECOND)
 enum {
-    COUNT_BATCH = 64
+    COUNT_BATCH = 16
 };
 
 struct Workloads {

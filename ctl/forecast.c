@@ -76,8 +76,9 @@ static bool overlay_manifests(const Ctl *ctl, Fleet *fleet, GError **error)
 Json *forecast_targets(const Ctl *ctl, Fleet *fleet, GError **error)
 {
     FLEET_FOREACH (const Object, dpu, fleet, KIND_DPU) {
-        fleet->through_bmc = strstr(dpu->text, "\"dpuInstallInterface\":\"redfish\"") != NULL;
-        if (fleet->through_bmc)
+        g_autoptr(Json) json = object_json(dpu);
+        fleet->through_bmc = str_equal(json_string_at(json, "status", "dpuInstallInterface"), "redfish");
+        if (json_at(json, "status", "dpuInstallInterface"))
             break;
     }
     if (!overlay_manifests(ctl, fleet, error))
