@@ -1,4 +1,5 @@
 #include "common/metrics.h"
+#include "common/text.h"
 
 void metrics_declare(GString *text, const char *name, const char *type, const char *help)
 {
@@ -10,9 +11,9 @@ void metrics_add(GString *text, const char *name, const char *const *labels, dou
     g_string_append(text, name);
     for (const char *const *label = labels; label && *label; label += 2) {
         g_autoptr(GString) escaped = g_string_new(label[1]);
-        g_string_replace(escaped, "\\", "\\\\", 0);
-        g_string_replace(escaped, "\"", "\\\"", 0);
-        g_string_replace(escaped, "\n", "\\n", 0);
+        text_replace(escaped, "\\", "\\\\");
+        text_replace(escaped, "\"", "\\\"");
+        text_replace(escaped, "\n", "\\n");
         g_string_append_printf(text, "%c%s=\"%s\"%s", label == labels ? '{' : ',', label[0], escaped->str,
                                label[2] ? "" : "}");
     }

@@ -26,6 +26,18 @@ char *text_printable(const char *text, size_t limit)
     return g_string_free(out, false);
 }
 
+void text_replace(GString *text, const char *old, const char *new)
+{
+    g_autofree char *before = strstr(text->str, old) ? g_strdup(text->str) : NULL;
+    if (!before)
+        return;
+    const char *rest = before;
+    g_string_truncate(text, 0);
+    for (const char *found; (found = strstr(rest, old)); rest = found + strlen(old))
+        g_string_append(g_string_append_len(text, rest, found - rest), new);
+    g_string_append(text, rest);
+}
+
 char *text_join(const GPtrArray *items, const char *separator)
 {
     GString *out = g_string_new(NULL);

@@ -10,6 +10,9 @@ size_t text_mark_length(const char *text, size_t size);
 /* One line of valid UTF-8, with control characters escaped, cut to LIMIT characters. */
 char *text_printable(const char *text, size_t limit);
 
+/* In one pass, where g_string_replace() moves the rest of the text for each match. */
+void text_replace(GString *text, const char *old, const char *new);
+
 /* The strings of ITEMS, joined. */
 char *text_join(const GPtrArray *items, const char *separator);
 

@@ -61,7 +61,7 @@ static Json *resolve_number(const char *text)
         return NULL;
 
     g_autoptr(GString) plain = g_string_new(text);
-    g_string_replace(plain, "_", "", 0);
+    text_replace(plain, "_", "");
     const char *digits = plain->str + (text[0] == '+' || text[0] == '-');
     unsigned base = digits[0] == '0' ? 8 : 10;
     const char *marker = digits[0] == '0' && digits[1] ? strchr("xob", g_ascii_tolower(digits[1])) : NULL;

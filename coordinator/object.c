@@ -13,7 +13,7 @@ static char *convert(const char *text, bool expanding)
 {
     g_autoptr(GString) converted = g_string_new(text);
     for (size_t i = 0; i < G_N_ELEMENTS(abbreviations); i++)
-        g_string_replace(converted, abbreviations[i][expanding], abbreviations[i][!expanding], 0);
+        text_replace(converted, abbreviations[i][expanding], abbreviations[i][!expanding]);
     /* A copy, since a GString rounds its size up. */
     return g_strdup(converted->str);
 }

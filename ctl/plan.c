@@ -119,7 +119,7 @@ void local_print_plan(const Plan *plan, bool with_content)
         g_autoptr(Json) diff = with_content ? content_diff(plan, change->file) : NULL;
         JSON_FOREACH (item, diff) {
             g_autoptr(GString) line = g_string_new(json_as_string(item));
-            g_string_replace(line, "\t", "    ", 0);
+            text_replace(line, "\t", "    ");
             print_line("        %s", line->str);
         }
     }

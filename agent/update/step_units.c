@@ -52,10 +52,10 @@ static char *expand(const char *word, const char *name, GError **error)
     g_autofree char *stem = g_strndup(name, (size_t)(strrchr(name, '.') - name));
     g_autofree char *prefix = g_strndup(stem, strcspn(stem, "@"));
     g_autoptr(GString) text = g_string_new(word);
-    g_string_replace(text, "%i", instance ?: "", 0);
-    g_string_replace(text, "%p", prefix, 0);
-    g_string_replace(text, "%N", stem, 0);
-    g_string_replace(text, "%n", name, 0);
+    text_replace(text, "%i", instance ?: "");
+    text_replace(text, "%p", prefix);
+    text_replace(text, "%N", stem);
+    text_replace(text, "%n", name);
     if (!unit_name_is_valid(text->str))
         return fail_null(error, ERROR_UNSUPPORTED, "%s: \"%s\" in [Install] is not a unit name", name, word);
     return g_strdup(text->str);

@@ -48,7 +48,7 @@ static bool read_pem(Json *section, const char *key, const char *directory, Cred
         return read_path(section, key, directory, credential, error);
 
     g_autoptr(GString) joined = g_string_new(data);
-    g_string_replace(joined, "\n", "", 0);
+    text_replace(joined, "\n", "");
     credential->data = text_decode_base64(joined->str);
     return credential->data || fail(error, ERROR_BAD_CREDENTIALS, "%s is not base64", data_key);
 }

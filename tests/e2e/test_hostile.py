@@ -253,3 +253,9 @@ def test_a_config_that_is_larger_on_disk_than_any_one_manifest_can_be_undone(hos
     host.apply(motd("new"))
     host.ctl("rollback")
     assert host.path("/etc/large2").stat().st_size == 18 << 20
+
+
+def test_a_long_run_of_one_character_takes_no_quadratic_time(host, tmp_path):
+    (tmp_path / "long.yaml").write_text("kind: 1" + "_" * (8 << 20))
+    assert "has no kind" in capped(host, "validate", tmp_path / "long.yaml")[1]
+    assert capped(host, "plan", machine_config(files={"/etc/tabs": "\t" * ((1 << 20) - 1)}))[0] == 0

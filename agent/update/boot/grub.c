@@ -32,7 +32,7 @@ static bool is_present(const Root *root)
 static char *spell(const char *word)
 {
     g_autoptr(GString) bare = g_string_new(word);
-    g_string_replace(bare, "\"", "", 0);
+    text_replace(bare, "\"", "");
     return text_is_word(bare->str, "-_.,:/=+@%^!", SIZE_MAX) ? g_strdup(bare->str)
                                                              : g_strconcat("'", bare->str, "'", NULL);
 }
@@ -41,7 +41,7 @@ static GStrv read_lines(const Root *root, GError **error)
 {
     g_autofree char *text = boot_read(root, CONFIG, error);
     g_autoptr(GString) plain = g_string_new(text);
-    g_string_replace(plain, TRIAL_STANZA, "", 0);
+    text_replace(plain, TRIAL_STANZA, "");
     return text ? g_strsplit(plain->str, "\n", -1) : NULL;
 }
 
