@@ -1,4 +1,4 @@
-"""The people and the scheduler: they edit, revert, retry and place pods, whatever else is going on."""
+"""The people, the scheduler and the kubelets: they edit, revert, retry and place pods, whatever else is going on."""
 import collections
 import itertools
 import time
@@ -42,7 +42,12 @@ class Operator:
                 self.counts["retries"] += 1
 
     def place_pods(self):
-        occupied = {pod["spec"]["nodeName"] for pod in self.api.list("Pod")}
+        pods = self.api.list("Pod")
+        # An eviction that is cut off can leave a pod marked, and then its kubelet removes it.
+        for pod in pods:
+            if "deletionTimestamp" in pod["metadata"]:
+                self.api.delete("Pod", pod["metadata"]["name"])
+        occupied = {pod["spec"]["nodeName"] for pod in pods}
         for node in list(self.fleet.nodes.values()):
             if node.unschedulable or node.name in occupied:
                 continue
