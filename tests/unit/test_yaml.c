@@ -93,6 +93,16 @@ TEST(printable_text_is_one_bounded_line)
     assert_string_equal(cut, "\xc3\xa4\xc3\xa4...");
 }
 
+TEST(an_answer_as_deep_as_the_api_server_allows_keeps_its_outer_part)
+{
+    g_autofree char *opening = g_strnfill(10000, '[');
+    g_autofree char *closing = g_strnfill(10000, ']');
+    g_autofree char *text = g_strconcat("{\"deep\":", opening, closing, ",\"name\":\"a\"}", NULL);
+    g_autoptr(Json) json = json_parse_any_depth(text, strlen(text));
+    g_autoptr(Json) again = json_parse(json_format(json), NULL);
+    assert_string_equal(json_string_at(again, "name") ?: "", "a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -104,6 +114,7 @@ int main(void)
         cmocka_unit_test(an_alias_bomb_and_deep_nesting_are_refused),
         cmocka_unit_test(durations),
         cmocka_unit_test(printable_text_is_one_bounded_line),
+        cmocka_unit_test(an_answer_as_deep_as_the_api_server_allows_keeps_its_outer_part),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
