@@ -58,7 +58,8 @@ def test_a_pending_request_is_never_replaced(bare_fleet, volume):
 
 
 @pytest.mark.parametrize("content, reason", [(payload(motd("x", fips=True)), "Unsupported"), (b"{}", "no inline"),
-                                             (b"H4sI!", "not JSON, gzip or base64")])
+                                             (b"H4sI!", "not JSON, gzip or base64")],
+                         ids=["unsupported", "empty", "undecodable"])
 def test_every_failure_is_degraded_and_a_corrected_payload_heals_it(bare_fleet, volume, content, reason):
     fleet = bare_fleet
     fleet.add_host("host-1", f"--desired-configmap={volume}")
