@@ -1,4 +1,5 @@
 """Installs through the cards' BMCs, against the simulator."""
+import hashlib
 import signal
 import urllib.error
 import urllib.request
@@ -7,6 +8,7 @@ import pytest
 
 from lab.bluefield.bmc import PASSWORD, Bmc
 from lab.bluefield.image import write_bfb
+from lab.cards import await_cards, image
 from lab.objects import bfb, dpu_set, flavor, manifest
 from lab.pki import Authority, public_key_pin
 from lab.support import free_port, wait_for
@@ -70,6 +72,21 @@ def test_a_bmc_that_is_not_right_is_found_before_the_drain_and_asked_only_once(b
     bare_fleet.await_node("host-1", lambda node: node.blockedBy.startswith("BmcRefused") and message in node.blockedBy)
     bare_fleet.await_condition("DPU", "host-1-mthost1x0", "Error", containing=message)
     assert bare_fleet.drains("host-1") == 0 and bench.card["events"] == [] and bench.bmc.failed_logins <= 1
+
+
+def test_the_coordinator_keeps_an_image_only_while_a_card_runs_it(bare_fleet):
+    bench = Bench(bare_fleet)
+    bench.start()
+    bench.await_done()
+    for before, name, version in ("a.bfb", "image-5.0.bfb", "5.0"), ("image-5.0.bfb", "image-5.1.bfb", "5.1"):
+        bench.card.set(hold=True)
+        bare_fleet.api.apply(image(bare_fleet, version))
+        bare_fleet.await_node("host-1", lambda node: node.blockedBy.startswith("BmcInstalling"))
+        bare_fleet.await_quiet()
+        assert {path.name.split(".")[0] for path in (bare_fleet.directory / "cache").iterdir()} == \
+            {hashlib.sha256((bare_fleet.files.directory / each).read_bytes()).hexdigest() for each in (before, name)}
+        bench.card.set(hold=False)
+        await_cards(bare_fleet, version)
 
 
 def test_a_bmc_that_restarts_and_forgets_its_task(bare_fleet):
