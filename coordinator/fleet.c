@@ -178,11 +178,16 @@ static char *describe_cards(const Member *member)
     return g_string_free(text, false);
 }
 
+Json *ledger_slots(Json *ledger)
+{
+    g_autoptr(Json) slots = json_parse(json_string_at(ledger, "data", "slots"), NULL);
+    return json_is_object(slots) ? g_steal_pointer(&slots) : json_map();
+}
+
 static void update_slots(Fleet *fleet, Json *ledger)
 {
     g_autoptr(Json) before = fleet->slots;
-    g_autoptr(Json) slots = json_parse(json_string_at(ledger, "data", "slots"), NULL);
-    fleet->slots = json_is_object(slots) ? json_ref(slots) : json_map();
+    fleet->slots = ledger_slots(ledger);
     JSON_FOREACH_MEMBER (name, entry, before)
         if (!json_at(fleet->slots, name))
             fleet_unassign(fleet, fleet_member(fleet, name));

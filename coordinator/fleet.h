@@ -99,6 +99,9 @@ const Object *fleet_device(const Fleet *fleet, const char *serial, const char *n
 void fleet_update_protected(Fleet *fleet, const char *policy, const char *key, Json *json);
 Protected *fleet_protected(Fleet *fleet, const char *policy);
 
+/* The slots in the ledger's ConfigMap; empty if there is none. */
+Json *ledger_slots(Json *ledger);
+
 /* Takes MEMBER, which may be NULL, out of its cohort until the next fleet_assign(). */
 void fleet_unassign(Fleet *fleet, Member *member);
 /* Brings each member's pool, policy, sets and wanted target up to date. */

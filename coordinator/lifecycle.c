@@ -113,7 +113,7 @@ static char *run_hooks(const Turn *turn, const char *point)
                      turn->all->writer,
                      surge->policy->policy,
                      .target = target,
-                     .retry = resource_annotation(surge->policy->json, note_key(NOTE_RETRY)),
+                     .retry = surge->policy->retry,
                      .now = gate_now(surge->gate),
                      .wake_at = surge->wake_at};
     return surge->policy->object.deleting
@@ -144,8 +144,8 @@ static char *await_retry(const Turn *turn)
 {
     const Surge *surge = &turn->surge;
     Json *state = json_ensure(surge->rollout, "surge", json_map);
-    g_autoptr(Json) inputs = json_of("surge", json_ref(surge->policy->policy->surge), "retry",
-                                     json_text(resource_annotation(surge->policy->json, note_key(NOTE_RETRY))));
+    g_autoptr(Json) inputs =
+        json_of("surge", json_ref(surge->policy->policy->surge), "retry", json_text(surge->policy->retry));
     g_autofree char *attempt = digest_of_json(inputs, 8);
     if (turn->needs.unfinished && !surge->policy->object.deleting &&
         str_equal(json_string_at(state, "attempt") ?: attempt, attempt)) {

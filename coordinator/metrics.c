@@ -48,7 +48,7 @@ static void add_conditions(GString *text, const Fleet *fleet, Kind kind, const c
 {
     FLEET_FOREACH (const Owner, owner, fleet, kind) {
         STRV_FOREACH (type, types) {
-            Json *condition = json_find(json_at(owner->json, "status", "conditions"), "type", type);
+            Json *condition = owner_condition(owner, type);
             if (condition)
                 metrics_add(text, "refit_condition",
                             STRV("kind", kind_resource(kind)->kind, "name", owner->object.key, "condition", type),

@@ -2,6 +2,7 @@
 
 #include "common/digest.h"
 #include "common/kube/resource.h"
+#include "common/node.h"
 #include "common/schema.h"
 
 #define EFFECT_KINDS STRV("noEffect", "drain", "taint", "customLabel", "customAction", "hold")
@@ -151,7 +152,13 @@ void owner_read_policy(Owner *policy)
         policy->policy = policy_new(policy->json);
     }
     policy->rollout = json_at(policy->json, "status", "rollout");
+    policy->retry = resource_annotation(policy->json, note_key(NOTE_RETRY));
     policy->problem = g_strdup(policy->policy->problem);
+}
+
+Json *owner_condition(const Owner *owner, const char *type)
+{
+    return json_find(json_at(owner->json, "status", "conditions"), "type", type);
 }
 
 char *owner_bearing(const Owner *owner)

@@ -30,6 +30,7 @@ typedef struct {
     Json *rollback;     /* of a pool; owned */
     Policy *policy;     /* of a policy */
     Json *rollout;      /* its status.rollout; see rollout.h */
+    const char *retry;  /* its token from refitctl retry */
     bool gone;          /* a pool that is being deleted, and whose hooks have let it go */
 
     /* Of a DPUSet: */
@@ -54,6 +55,8 @@ void owner_free(Owner *owner);
 void owner_read_pool(Owner *pool);
 void owner_read_set(Owner *set);
 void owner_read_policy(Owner *policy);
+
+Json *owner_condition(const Owner *owner, const char *type);
 
 /* A digest of all in it that bears on its nodes, which most of its status does not. */
 char *owner_bearing(const Owner *owner);

@@ -35,13 +35,8 @@ Json *pool_hooks_advance(const Fleet *fleet, Writer *writer, const Owner *policy
 
     g_autoptr(Json) pools = json_copy(stored) ?: json_map();
     JSON_FOREACH_MEMBER (name, entry, pools) {
-        HookCall call = {fleet,
-                         writer,
-                         policy->policy,
-                         .pool = name,
-                         .retry = resource_annotation(policy->json, note_key(NOTE_RETRY)),
-                         .now = now,
-                         .wake_at = wake_at};
+        HookCall call = {
+            fleet, writer, policy->policy, .pool = name, .retry = policy->retry, .now = now, .wake_at = wake_at};
         if (!advance(&call, entry))
             json_set(pools, name, NULL);
     }

@@ -228,6 +228,16 @@ static char *plan_wave(const Surge *surge, const Deployment *deployment)
     return enter(surge, STAGE_SCALING_UP);
 }
 
+/* NULL while MEMBER only takes time. BEFORE and AFTER go around its name. */
+static char *describe_block(const Surge *surge, const Member *member, const char *before, const char *after)
+{
+    g_auto(Verdict) verdict = report_member(surge->gate, member, true);
+    if (verdict.standing != STANDING_FAILED && verdict.standing != STANDING_BLOCKED)
+        return NULL;
+    return g_strdup_printf("SurgeBlocked: %s%s%s: %s: %s", before, member->name, after, verdict.code,
+                           verdict.message ?: "");
+}
+
 static char *await_newcomers(const Surge *surge, const GPtrArray *fresh, int64_t needed)
 {
     const Machine *absent = NULL;
@@ -242,13 +252,9 @@ static char *await_newcomers(const Surge *surge, const GPtrArray *fresh, int64_t
     }
     if (serving >= needed)
         return NULL;
-    if (joined >= needed && busy) {
-        g_auto(Verdict) verdict = report_member(surge->gate, busy, true);
-        bool stuck = verdict.standing == STANDING_FAILED || verdict.standing == STANDING_BLOCKED;
-        return stuck ? g_strdup_printf("SurgeBlocked: the new node %s: %s: %s", busy->name, verdict.code,
-                                       verdict.message ?: "")
-                     : g_strdup_printf("Surging: the new node %s is being configured", busy->name);
-    }
+    if (joined >= needed && busy)
+        return describe_block(surge, busy, "the new node ", "")
+                   ?: g_strdup_printf("Surging: the new node %s is being configured", busy->name);
 
     const Member *member = absent ? member_of(surge, absent) : NULL;
     return !absent   ? g_strdup("Surging: Cluster API has not made the new Machines")
@@ -327,13 +333,9 @@ char *surge_drain(const Surge *surge)
         return surge_give_back(surge);
     JSON_FOREACH (name, json_at(state_of(surge), "leavingNodes")) {
         const Member *member = fleet_member(surge->fleet, json_as_string(name));
-        if (may_be_deleted(member))
-            continue;
-        g_auto(Verdict) verdict = report_member(surge->gate, member, true);
-        bool stuck = verdict.standing == STANDING_FAILED || verdict.standing == STANDING_BLOCKED;
-        return stuck ? g_strdup_printf("SurgeBlocked: %s is to leave: %s: %s", member->name, verdict.code,
-                                       verdict.message ?: "")
-                     : g_strdup_printf("Surging: %s is being drained", member->name);
+        if (!may_be_deleted(member))
+            return describe_block(surge, member, "", " is to leave")
+                       ?: g_strdup_printf("Surging: %s is being drained", member->name);
     }
     return enter(surge, STAGE_SCALING_DOWN);
 }

@@ -96,11 +96,11 @@ static void on_stored(const KubeReply *reply, void *userdata)
 
 static Json *merged_ledger(Json *exported, Json *present)
 {
-    g_autoptr(Json) slots = json_parse(json_string_at(exported, "data", "slots"), NULL);
-    g_autoptr(Json) newer = json_parse(json_string_at(present, "data", "slots"), NULL);
-    JSON_FOREACH_MEMBER (name, entry, json_is_object(slots) ? newer : NULL)
+    g_autoptr(Json) slots = ledger_slots(exported);
+    g_autoptr(Json) newer = ledger_slots(present);
+    JSON_FOREACH_MEMBER (name, entry, newer)
         json_set(slots, name, json_ref(entry));
-    return json_is_object(slots) ? json_of("slots", json_text(json_format(slots))) : NULL;
+    return json_of("slots", json_text(json_format(slots)));
 }
 
 /* An object that is there keeps its content, but for what a new coordinator has made up for want of the export. */

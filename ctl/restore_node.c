@@ -82,9 +82,8 @@ Json *restore_node_patch(Json *exported, Json *present, const char *id)
      */
     if (resource_annotation(wanted, note_key(NOTE_DESIRED_CONFIG)) && !node->notes[NOTE_SLOT] &&
         !node->notes[NOTE_LAST_SLOT])
-        for (Note note = 0; note < NOTE_COUNT; note++)
-            if (note == NOTE_DESIRED_CONFIG || note == NOTE_DESIRED_DPUS)
-                resource_annotate(patch, note_key(note), resource_annotation(wanted, note_key(note)));
+        STRV_FOREACH (key, STRV(note_key(NOTE_DESIRED_CONFIG), note_key(NOTE_DESIRED_DPUS)))
+            resource_annotate(patch, key, resource_annotation(wanted, key));
     json_set(patch, "spec",
              json_of("unschedulable", json_ref(json_at(wanted, "spec", "unschedulable")), "taints",
                      with_missing_taints(json_at(present, "spec", "taints"), json_at(wanted, "spec", "taints"))));

@@ -28,12 +28,10 @@ bool command_retry(const Ctl *ctl, GError **error)
         if ((subject.member || node_is_failing(member->node) || member->node->notes[NOTE_BLOCKED_BY]) && ++retried &&
             !renew_token(cluster, KIND_NODE, member->name, error))
             return false;
-    ARRAY_FOREACH (const Owner, policy, policies) {
-        Json *degraded = json_find(json_at(policy->json, "status", "conditions"), "type", "Degraded");
-        if (str_equal(json_string_at(degraded, "status"), "True") && ++retried &&
+    ARRAY_FOREACH (const Owner, policy, policies)
+        if (str_equal(json_string_at(owner_condition(policy, "Degraded"), "status"), "True") && ++retried &&
             !renew_token(cluster, KIND_POLICY, policy->object.name, error))
             return false;
-    }
     if (!retried)
         print_line("No node of %s has failed.", ctl->arguments[0]);
     return true;

@@ -33,7 +33,7 @@ static void add_owner(const Cluster *cluster, const Gate *gate, Subject subject,
     const Owner *owner = subject.owner;
     bool pool = subject.kind == KIND_POOL;
     Summary summary = (pool ? report_pool : report_set)(cluster->fleet, gate, owner);
-    Json *degraded = json_find(json_at(owner->json, "status", "conditions"), "type", "RenderDegraded");
+    Json *degraded = owner_condition(owner, "RenderDegraded");
     const char *state = str_equal(json_string_at(degraded, "status"), "True") ? "RenderDegraded"
                         : summary.failed                                      ? "Degraded"
                         : owner->paused                                       ? "Paused"
@@ -48,8 +48,7 @@ static void add_owner(const Cluster *cluster, const Gate *gate, Subject subject,
     g_autofree char *count =
         g_strdup_printf("%s %zu/%zu %s", bar, summary.updated, summary.total, pool ? "nodes" : "cards");
     g_autofree char *left = estimate(cluster, subject);
-    const char *images =
-        json_string_at(json_find(json_at(owner->json, "status", "conditions"), "type", "ImagesInUse"), "message");
+    const char *images = json_string_at(owner_condition(owner, "ImagesInUse"), "message");
     table_row(table, name, state, count, left ?: images);
     json_append(list, json_of("name", json_text(owner->object.name), "namespace", json_text(owner->object.namespace),
                               "target", json_text(owner->target), "state", json_text(state), "total",

@@ -105,8 +105,10 @@ static bool read_headers(Source *source, Json *headers, GError **error)
 static GBytes *decode_once(Json *url, GError **error)
 {
     const char *text = json_as_string(url);
-    if (str_empty(text) || json_decoded(url))
-        return str_empty(text) ? g_bytes_new(NULL, 0) : g_bytes_ref(json_decoded(url));
+    if (str_empty(text))
+        return g_bytes_new(NULL, 0);
+    if (json_decoded(url))
+        return g_bytes_ref(json_decoded(url));
     GBytes *raw = source_decode_data_url(text, error);
     if (raw && text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS ":/;=-")] == ',')
         json_keep_decoded(url, raw);
