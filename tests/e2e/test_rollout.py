@@ -1,7 +1,6 @@
 """Pools, budgets and policies."""
 import datetime
 import json
-import signal
 import subprocess
 import zoneinfo
 
@@ -357,7 +356,7 @@ def test_status_watch_shows_progress_and_an_estimate(fleet, tmp_path):
         agents.release()
         wait_for(lambda: "3/3 nodes" in (tmp_path / "screen").read_text(), "the end")
     finally:
-        watcher.send_signal(signal.SIGINT)
+        watcher.terminate()
         watcher.wait()
 
 
