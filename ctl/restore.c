@@ -1,3 +1,4 @@
+#include "common/kube/lease.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "coordinator/fleet.h"
@@ -240,6 +241,9 @@ bool command_restore(const Ctl *ctl, GError **error)
     Restore restore = {kube, archive, namespaces};
     if (!kube || !check_kinds(kube, error) || !set_lease_holder(&restore, "refitctl-restore", error))
         return false;
+    /* A leader whose watch is down does not see that it has lost the lease. */
+    log_info("Waiting %d s, until no coordinator acts any more.", (int)(LEASE_ACTING_TERM / SECOND));
+    g_usleep(LEASE_ACTING_TERM);
 
     for (const Resource *const *kind = ARCHIVE_KINDS; *kind; kind++)
         restore_kind(&restore, *kind);

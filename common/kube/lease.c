@@ -4,9 +4,8 @@
 #include "common/log.h"
 #include "common/text.h"
 
-/* A leader stops acting at ACTING_TERM, well before others may take over at LEASE_DURATION. */
+/* Others may take over after this, which is well past LEASE_ACTING_TERM. */
 #define LEASE_DURATION (15 * SECOND)
-#define ACTING_TERM (10 * SECOND)
 #define RENEW_PERIOD (3 * SECOND)
 #define RETRY_PERIOD (500 * MSEC)
 
@@ -51,7 +50,7 @@ static void on_written(const KubeReply *reply, void *userdata)
 {
     Lease *lease = userdata;
     if (!reply->error) {
-        lease->acting_until = lease->sent_at + ACTING_TERM;
+        lease->acting_until = lease->sent_at + LEASE_ACTING_TERM;
         watch_offer(lease->watch, reply->body);
     } else if (reply->status && reply->status != HTTP_CONFLICT) {
         log_warning("Cannot write Lease %s/%s: %s", lease->namespace, lease->name, reply->error->message);

@@ -3,6 +3,9 @@
 
 #include "common/kube/client.h"
 
+/* A leader acts for this long after a renewal, unless it sees that the lease is another's. */
+#define LEASE_ACTING_TERM (10 * SECOND)
+
 typedef struct Lease Lease;
 
 /* CHANGED is called when leadership is won or lost. */

@@ -1,5 +1,7 @@
 """refitctl export and restore, onto an empty etcd."""
+import datetime
 import json
+import time
 
 import pytest
 
@@ -102,6 +104,18 @@ def test_what_a_surge_has_borrowed_goes_back_and_hooks_that_have_run_do_not_run_
     fleet.await_stage("Complete", "workers")
     assert provider.counts == [2, 3, 2] and provider.names() == ["m1", "m2"]
     assert jobs.order() == ["first"] and not fleet.api.list("Job")
+
+
+def test_nothing_is_restored_while_a_leader_that_cannot_see_its_lease_may_still_act(bare_fleet):
+    fleet, leases, created = bare_fleet, [], []
+    fleet.api.apply(motd("a"))
+    path = export(fleet)
+    fleet.plane.clear()
+    fleet.closers += [fleet.api.watch("Lease", lambda _, item: leases.append(item["spec"])).stop,
+                      fleet.api.watch("MachineConfig", lambda *_: created.append(time.time())).stop]
+    fleet.ctl("restore", path)
+    taken, = wait_for(lambda: [each for each in leases if each.get("holderIdentity") == "refitctl-restore"])
+    assert wait_for(lambda: created)[0] - datetime.datetime.fromisoformat(taken["renewTime"]).timestamp() >= 10
 
 
 def test_a_file_that_is_cut_short_restores_nothing_and_one_saved_on_windows_all(bare_fleet):
