@@ -96,7 +96,7 @@ static bool is_leading(const Coordinator *self)
 
 static bool is_acting(const Coordinator *self)
 {
-    return is_leading(self) && self->fleet->seal_key;
+    return is_leading(self) && seal_key(self->fleet);
 }
 
 static void on_settled(void *userdata)
@@ -165,7 +165,7 @@ static void run_pass(void *userdata)
     Fleet *fleet = self->fleet;
     int64_t now = g_get_real_time();
     timer_start_within(&self->metrics, METRICS_DELAY);
-    if (is_leading(self) && !fleet->seal_key)
+    if (is_leading(self) && !seal_key(fleet))
         writer_create(self->writer, KIND_SEAL, seal_new_secret(fleet));
     if (!is_acting(self)) {
         maintenances_serve(self->maintenances, fleet, NULL, now);

@@ -100,7 +100,7 @@ void fleet_free(Fleet *fleet)
     g_hash_table_unref(fleet->protected);
     g_hash_table_unref(fleet->image_problems);
     policy_free(fleet->default_policy);
-    g_free(fleet->seal_key);
+    json_free(fleet->seal_keys);
     json_free(fleet->annotation_keys);
     g_free(fleet);
 }
@@ -283,7 +283,7 @@ FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
     if (kind == KIND_LEDGER)
         update_slots(fleet, json);
     if (kind == KIND_SEAL) {
-        str_take(&fleet->seal_key, json_strdup_at(json, "data", "key"));
+        json_take(&fleet->seal_keys, json_ref(json_at(json, "data")));
         fleet->reassign = true;
         return CHANGE_STATE;
     }

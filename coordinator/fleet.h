@@ -51,7 +51,7 @@ struct Fleet {
     GHashTable *protected;           /* policy name to Protected */
     GHashTable *image_problems;      /* see render_image_key(); why that image could not be pinned */
     Policy *default_policy;
-    char *seal_key;
+    Json *seal_keys;       /* "key" signs; any other is one that a restore has replaced */
     Json *annotation_keys; /* those that any nodeMetadata has named; of a Node's other annotations none is kept */
 
     bool unsettled;   /* an input has changed since the last render */

@@ -13,9 +13,24 @@ Json *seal_new_secret(const Fleet *fleet)
     return secret;
 }
 
-static char *seal_of(const Member *member, Note note, Json *record)
+Json *seal_merge_keys(Json *exported, Json *present)
 {
-    const char *key = member->fleet->seal_key ?: "";
+    Json *keys = json_copy(json_at(exported, "data")) ?: json_map();
+    const char *replaced = json_string_at(present, "data", "key");
+    if (replaced && !str_equal(replaced, json_string_at(keys, "key"))) {
+        g_autofree char *name = digest_of_text(replaced, 16);
+        json_set(keys, name, json_text(replaced));
+    }
+    return keys;
+}
+
+const char *seal_key(const Fleet *fleet)
+{
+    return json_string_at(fleet->seal_keys, "key");
+}
+
+static char *seal_of(const char *key, const Member *member, Note note, Json *record)
+{
     g_autofree char *digest = digest_of_json(record, SHA256_DIGITS);
     g_autofree char *message = g_strjoin("\n", member->name, note_key(note), digest, NULL);
     return g_compute_hmac_for_string(G_CHECKSUM_SHA256, (const unsigned char *)key, strlen(key), message, -1);
@@ -28,14 +43,19 @@ Json *seal_read(const Member *member, Note note)
     if (!given)
         return json_map();
     json_set(record, "seal", NULL);
-    g_autofree char *expected = seal_of(member, note, record);
-    return str_equal(given, expected) ? g_steal_pointer(&record) : json_map();
+    JSON_FOREACH_MEMBER (name, key, member->fleet->seal_keys) {
+        g_autofree char *expected =
+            str_empty(json_as_string(key)) ? NULL : seal_of(json_as_string(key), member, note, record);
+        if (str_equal(given, expected))
+            return g_steal_pointer(&record);
+    }
+    return json_map();
 }
 
 void seal_write(const Member *member, Note note, Json *record, Json *patch)
 {
     g_autoptr(Json) sealed = json_length(record) ? json_copy(record) : NULL;
     if (sealed)
-        json_set(sealed, "seal", json_text_take(seal_of(member, note, record)));
+        json_set(sealed, "seal", json_text_take(seal_of(seal_key(member->fleet) ?: "", member, note, record)));
     node_patch_json(member->node, patch, note, sealed);
 }

@@ -9,6 +9,10 @@
 
 /* The Secret with a new key. */
 Json *seal_new_secret(const Fleet *fleet);
+/* The patch of its data that makes the keys of EXPORTED those of PRESENT too. What either has signed stays valid. */
+Json *seal_merge_keys(Json *exported, Json *present);
+/* The key that signs; NULL while there is none. */
+const char *seal_key(const Fleet *fleet);
 
 /* The record in NOTE if it is ours and is for this node, else an empty one. */
 Json *seal_read(const Member *member, Note note);

@@ -2,6 +2,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "coordinator/fleet.h"
+#include "coordinator/seal.h"
 #include "ctl/archive.h"
 #include "ctl/ctl.h"
 #include "ctl/output.h"
@@ -118,7 +119,7 @@ static Json *amendment(const Item *item, Json *present)
     if (item->kind == &RESOURCE_CONFIG_MAP && str_equal(name, LEDGER_NAME)) {
         json_set(patch, "data", merged_ledger(item->object, present));
     } else if (item->kind == &RESOURCE_SECRET && str_equal(name, SEAL_NAME)) {
-        json_set(patch, "data", json_ref(json_at(item->object, "data")));
+        json_set(patch, "data", seal_merge_keys(item->object, present));
     } else {
         STRV_FOREACH (part, STRV("spec", "data"))
             if (!json_object_equal(json_at(present, part), json_at(item->object, part)))

@@ -118,6 +118,19 @@ def test_nothing_is_restored_while_a_leader_that_cannot_see_its_lease_may_still_
     assert wait_for(lambda: created)[0] - datetime.datetime.fromisoformat(taken["renewTime"]).timestamp() >= 10
 
 
+def test_what_the_new_coordinator_has_set_before_the_restore_can_still_be_taken_back(fleet):
+    wait_for(lambda: fleet.api.get("Secret", "refit-seal"), "the key")
+    path = export(fleet)
+    fleet.api.delete("Secret", "refit-seal")
+    wait_for(lambda: fleet.api.get("Secret", "refit-seal"), "another key")
+    fleet.add_host("host-1")
+    fleet.api.apply(policy(nodeMetadata={"labels": {"early": "1"}}))
+    fleet.await_node("host-1", lambda node: "early" in node.labels)
+    fleet.ctl("restore", path)
+    fleet.api.delete("RolloutPolicy", "default")
+    assert "early" not in fleet.await_node("host-1", lambda node: not node.metadata).labels
+
+
 def test_a_file_that_is_cut_short_restores_nothing_and_one_saved_on_windows_all(bare_fleet):
     fleet = bare_fleet
     fleet.api.apply(pool(), motd("a"), motd("b", name="60-more"))

@@ -92,6 +92,7 @@ void coordinator_restart(SimulatedCoordinator *coordinator)
                                           .maintenances =
                                               maintenances_new(NULL, NULL, (Writer *)(void *)world, NULL, NULL, world)};
     coordinator->fleet->slot_grace = HOUR;
+    coordinator->fleet->seal_keys = json_of("key", json_text("key"));
     for (Kind kind = 0; kind < KIND_COUNT; kind++)
         see(coordinator, kind, world->store->log->len);
 }
