@@ -44,7 +44,7 @@ def test_a_plugin_that_fails_for_a_while_in_mid_update_loses_nothing(fleet, tmp_
     kubeconfig = plugin(fleet.plane, tmp_path, answer)
     host.start_agent(kubeconfig, "--reboot-command=true")
     target = fleet.render(pool(), machine_config(files={"/etc/motd": "new"}))
-    fleet.await_node("host-1", lambda node: node.json("progress")["phase"] == "Rebooting")
+    fleet.await_node("host-1", lambda node: node.json("progress").get("phase") == "Rebooting")
 
     host.agent.stop()
     (tmp_path / "answer").write_text("")

@@ -51,7 +51,8 @@ def test_a_pending_request_is_never_replaced(bare_fleet, volume):
     first = request(fleet, "drain").desiredDrain
     project(volume, "11111111", payload(motd("new")))
     fleet.annotate("host-1", desiredConfig="11111111")
-    assert fleet.await_node("host-1", lambda node: node.json("progress")["target"] == "11111111").desiredDrain == first
+    node = fleet.await_node("host-1", lambda node: node.json("progress").get("target") == "11111111")
+    assert node.desiredDrain == first
     for verb in ("drain", "uncordon", "drain", "uncordon"):
         answer(fleet, verb)
     assert (host.read("/etc/motd"), host.reboots()) == ("new", 1)

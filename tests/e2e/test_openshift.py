@@ -34,7 +34,7 @@ def test_taking_over_costs_no_reboot_and_keeps_the_originals(bare_fleet):
     assert not host.journal() and set(fleet.changes("host-1", "state")) <= {"", "Done"}
 
     host.path("/proc/77/cmdline").unlink()
-    fleet.await_node("host-1", lambda node: node.json("progress")["phase"] == "Done")
+    fleet.await_node("host-1", lambda node: node.json("progress").get("phase") == "Done")
     assert (host.reboots(), fleet.changes("host-1", "desiredDrain")) == (0, [""])
     assert "no earlier config" in host.ctl("rollback", status=1).stderr
 

@@ -106,7 +106,7 @@ def test_the_confined_unit_reloads_sees_drift_explains_failures_and_has_metrics(
     host.shell("mkdir /etc/refit && printf '[Agent]\\nobserve=yes' >/etc/refit/agent.conf")
     host.shell("! systemctl reload refit-agent")
     host.shell("sed -i s/observe/observe-only/ /etc/refit/agent.conf && systemctl reload refit-agent")
-    fleet.await_node("host-1", lambda node: node.json("progress")["phase"] == "Observing")
+    fleet.await_node("host-1", lambda node: node.json("progress").get("phase") == "Observing")
     assert host.shell("systemctl show --value -p MainPID refit-agent") == pid
 
 

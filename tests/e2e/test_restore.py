@@ -37,7 +37,7 @@ def test_a_rollout_goes_on_in_a_new_control_plane_and_no_host_is_disrupted_twice
     fleet.await_node("host-2", lambda node: node.blockedBy.startswith("DrainBlocked"))
     if moment != "draining":
         fleet.api.delete("Pod", "bare")
-        fleet.await_node("host-2", lambda node: node.json("progress")["phase"] == "Flashing")
+        fleet.await_node("host-2", lambda node: node.json("progress").get("phase") == "Flashing")
     path = export(fleet)
     assert path.stat().st_mode & 0o777 == 0o600
     if moment == "stale":

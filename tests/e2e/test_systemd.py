@@ -25,7 +25,8 @@ def dropin(unit, text):
 
 
 def await_rollback(fleet):
-    return fleet.await_node("host-1", lambda node: node.json("progress")["phase"] == "Failed" and not node.slot, 120)
+    return fleet.await_node("host-1",
+                            lambda node: node.json("progress").get("phase") == "Failed" and not node.slot, 120)
 
 
 def test_a_config_and_a_dpuset_roll_across_three_hosts(fleet):
