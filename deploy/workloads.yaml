@@ -35,7 +35,7 @@ spec:
       tolerations: [{"operator":"Exists"}]
       containers:
         - name: deliver
-          image: "refit:0.1.0"
+          image: "refit:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [refit-deliver]
           readinessProbe: {exec: {command: [refit-deliver, ready]}, timeoutSeconds: 5}
@@ -99,7 +99,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: coordinator
-          image: "refit:0.1.0"
+          image: "refit:0.2.0"
           imagePullPolicy: IfNotPresent
           command:
             - refit-coordinator

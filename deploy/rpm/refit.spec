@@ -2,7 +2,7 @@
 %global units refit-agent.service refit-recover.service refit-resume.service
 
 Name:           refit
-Version:        0.1.0
+Version:        0.2.0
 Release:        %{?refit_release}%{!?refit_release:1}%{?dist}
 Summary:        In-place updates of Kubernetes hosts and their DPUs
 # The source is Apache-2.0. The agent and refitctl link libpci, which is GPL-2.0-or-later.
