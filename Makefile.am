@@ -62,7 +62,8 @@ tests_unit_test_simulation_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writer_patch,--wra
 	-Wl,--wrap=writer_keep_finalizer,--wrap=writer_is_saturated
 
 fuzz_sources = \
-	ctl/archive.c ctl/restore_node.c tests/fuzz/cards.c tests/fuzz/cluster.c tests/fuzz/formats.c tests/fuzz/fuzz.h \
+	ctl/export/archive.c ctl/export/restore_node.c \
+	tests/fuzz/cards.c tests/fuzz/cluster.c tests/fuzz/formats.c tests/fuzz/fuzz.h \
 	tests/fuzz/host.c tests/fuzz/world.c
 fuzz_ldflags = $(AM_LDFLAGS) -Wl,--wrap=http_call_start,--wrap=http_call_status,--wrap=http_call_free,--wrap=log_write \
 	-Wl,--wrap=loop_run_once,--wrap=backoff_delay,--wrap=g_usleep,--wrap=runner_can_run,--wrap=runner_run \

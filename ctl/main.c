@@ -2,20 +2,9 @@
 #include <stdio.h>
 
 #include "common/util/program.h"
-#include "ctl/completion.h"
-#include "ctl/ctl.h"
-#include "ctl/help.h"
-
-void ctl_usage_error(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *mistake = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    int status = program_usage_error("%s", mistake);
-    g_free(mistake);
-    exit(status);
-}
+#include "ctl/cli/ctl.h"
+#include "ctl/cli/help.h"
+#include "ctl/commands/completion.h"
 
 /* The agent's own options, as an array of Option that NULL ends. */
 static GPtrArray *describe_entries(const GOptionEntry *entries)

@@ -17,11 +17,12 @@ LAYERS = {
     "agent/update": ["host", "store", "os boot", "files", "plan", "devices health packages validate", "kernel",
                      "steps", "."],
     "coordinator": ["model", "render", "admission", "rollout", "maintenance", "status", "."],
+    "ctl": ["cli output", "cluster host", "export forecast", "commands", "."],
 }
 # A sub-folder of hw/ is a driver. Only these files may import from one: the table of cards, and the code of DPF's
 # objects, which are made for one vendor.
-MAY_IMPORT_A_DRIVER = ["hw/models.c", "coordinator/render/images.c", "coordinator/render/render.c", "ctl/validate.c",
-                       "tests/"]
+MAY_IMPORT_A_DRIVER = ["hw/models.c", "coordinator/render/images.c", "coordinator/render/render.c",
+                       "ctl/commands/validate.c", "tests/"]
 NEVER_SHOWN = ["Brief"]
 PRODUCT = " ".join(LAYERS[""]).split()
 

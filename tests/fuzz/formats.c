@@ -9,8 +9,8 @@
 #include "common/util/io.h"
 #include "common/util/text.h"
 #include "common/util/yaml.h"
-#include "ctl/archive.h"
-#include "ctl/restore_node.h"
+#include "ctl/export/archive.h"
+#include "ctl/export/restore_node.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fuzz_yaml(GBytes *input)
