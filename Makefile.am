@@ -61,18 +61,7 @@ tests_unit_test_simulation_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writer_patch,--wra
 	-Wl,--wrap=drain_spares_pods,--wrap=drain_use_rules,--wrap=drain_list_pods,--wrap=writer_set_status \
 	-Wl,--wrap=writer_keep_finalizer,--wrap=writer_is_saturated
 
-fuzz_sources = \
-	ctl/export/archive.c ctl/export/restore_node.c \
-	tests/fuzz/cards.c tests/fuzz/cluster.c tests/fuzz/formats.c tests/fuzz/fuzz.h \
-	tests/fuzz/host.c tests/fuzz/world.c
-fuzz_ldflags = $(AM_LDFLAGS) -Wl,--wrap=http_call_start,--wrap=http_call_status,--wrap=http_call_free,--wrap=log_write \
-	-Wl,--wrap=loop_run_once,--wrap=backoff_delay,--wrap=g_usleep,--wrap=runner_can_run,--wrap=runner_run \
-	-Wl,--wrap=lease_is_held
-tests_unit_test_corpus_SOURCES = $(fuzz_sources) tests/unit/test_corpus.c
-tests_unit_test_corpus_LDFLAGS = $(fuzz_ldflags)
-EXTRA_PROGRAMS = tests/fuzz/fuzzer
-tests_fuzz_fuzzer_SOURCES = $(fuzz_sources) tests/fuzz/libfuzzer.c
-tests_fuzz_fuzzer_LDFLAGS = $(fuzz_ldflags) -fsanitize=fuzzer
+include tests/fuzz/sources.am
 
 EXTRA_DIST = LICENSE README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md .ci .clangd .editorconfig .github \
 	.clang-format .clang-tidy .containerignore .dockerignore setup.cfg debian deploy docs examples scripts \

@@ -10,8 +10,12 @@
 #include "hw/bluefield/reset.h"
 #include "hw/bluefield/rshim_misc.h"
 #include "hw/models.h"
+#include "hw/pci.h"
+#include "hw/report.h"
+#include "hw/scan.h"
 #include "hw/vpd.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/scripted_host.h"
 
 static bool read_at(size_t offset, uint8_t *buffer, size_t size, void *input)
 {
@@ -20,13 +24,15 @@ static bool read_at(size_t offset, uint8_t *buffer, size_t size, void *input)
     return data && offset <= whole && size <= whole - offset && memcpy(buffer, data + offset, size);
 }
 
-static void fuzz_vpd(GBytes *input)
+static bool fuzz_vpd(GBytes *input)
 {
     Vpd vpd = {0};
     vpd_read(&vpd, read_at, input);
     g_assert(!vpd.serial || !strpbrk(vpd.serial, "/. \n"));
     g_assert(g_str_is_ascii(vpd.product ?: "") && g_str_is_ascii(vpd.part_number ?: ""));
+    bool has_serial = vpd.serial != NULL;
     vpd_done(&vpd);
+    return has_serial;
 }
 
 static ImageFacts *read_image(GBytes *input, size_t piece)
@@ -43,7 +49,7 @@ static ImageFacts *read_image(GBytes *input, size_t piece)
     return facts;
 }
 
-static void fuzz_bfb(GBytes *input)
+static bool fuzz_bfb(GBytes *input)
 {
     g_autoptr(ImageFacts) image = read_image(input, MIB);
     g_autoptr(ImageFacts) image_in_pieces = read_image(input, 7);
@@ -53,9 +59,10 @@ static void fuzz_bfb(GBytes *input)
     GError *error = NULL;
     fuzz_check(!image || bfb_check_chip(image, 3, &error), &error);
     bfb_version(image, 3, COMPONENT_SYSTEM);
+    return image != NULL;
 }
 
-static void fuzz_rshim(GBytes *input)
+static bool fuzz_rshim(GBytes *input)
 {
     g_auto(InstallLog) log = {.nic_mode = g_bytes_get_size(input) % 2};
     for (char *part; (part = fuzz_take()); g_free(part)) {
@@ -72,15 +79,16 @@ static void fuzz_rshim(GBytes *input)
         /* A system that came up without an installer's end is never taken for a success. */
         g_assert(!log.booted || log.finished || log.failure_is_final);
     }
+    return log.finished;
 }
 
-static void fuzz_tools(GBytes *input)
+static bool fuzz_tools(GBytes *input)
 {
     GError *error = NULL;
     g_autoptr(Json) spec = fuzz_document(fuzz_take());
     g_autoptr(Json) flavor = flavor_check(spec, NULL, &error);
     if (!fuzz_check(flavor, &error))
-        return;
+        return false;
 
     Runner runner = {0};
     char address[] = "0000:03:00.0";
@@ -102,6 +110,7 @@ static void fuzz_tools(GBytes *input)
         g_assert(!fuzz_check(firmware_query_image(&runner, "image", &card, &image, &error), &error) ||
                  str_equal(card.psid, image.psid));
     g_assert(reset_choose(&runner, &dpu, RESET_FIRMWARE) >= RESET_FIRMWARE);
+    return true;
 }
 
 static char *serve_image(GBytes *trailer, void *userdata, GError **error)
@@ -114,7 +123,7 @@ static bool has_reported(void *userdata)
     return false;
 }
 
-static void fuzz_redfish(GBytes *input)
+static bool fuzz_redfish(GBytes *input)
 {
     GError *error = NULL;
     g_autoptr(ImageFacts) image = record_new(&IMAGE_FACTS_RECORD);
@@ -126,16 +135,61 @@ static void fuzz_redfish(GBytes *input)
                           .target = &(DpuTarget){.image = image},
                           .timeout = HOUR,
                           .cancelled = &(int){0},
-                          .before = &(BmcVersions){0},
+                          .before = &(BmcVersions){.firmware = (char[]){"4.8.0"}, .system = (char[]){"old"}},
                           .report_url = "http://192.0.2.2/report",
                           .serve_image = serve_image,
                           .has_reported = has_reported};
     BmcOutcome outcome = {0};
-    fuzz_check(redfish_install(&install, &outcome, &error), &error);
+    bool installed = fuzz_check(redfish_install(&install, &outcome, &error), &error);
     record_free(outcome.installed);
     install.model = NULL;
     fuzz_check(redfish_read_back(&install, &error), &error);
+    return installed;
 }
 
-const FuzzTarget CARD_TARGETS[] = {{"vpd", fuzz_vpd},     {"bfb", fuzz_bfb},         {"rshim", fuzz_rshim},
-                                   {"tools", fuzz_tools}, {"redfish", fuzz_redfish}, {0}};
+#define SERIAL "MT0000X12345"
+#define FUNCTION PCI_DEVICES "/0000:03:00.0/"
+
+static void add_card(void)
+{
+    static const char vpd[] = "\x82\x04\0card\x90\x0f\0SN\x0c" SERIAL "\x78  ";
+    static const char *const attributes[][2] = {{FUNCTION "vendor", "0x15b3"},
+                                                {FUNCTION "device", "0xa2dc"},
+                                                {FUNCTION "class", "0x020000"},
+                                                {FUNCTION "config", ""}};
+    for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++)
+        scripted_host_write(attributes[i][0], attributes[i][1], strlen(attributes[i][1]));
+    scripted_host_write(FUNCTION "vpd", vpd, sizeof vpd);
+}
+
+/* Whatever the tools print, the device report shows neither the card's serial nor a hardware address. */
+static bool fuzz_report(GBytes *input)
+{
+    g_autoptr(ScriptedHost) host = scripted_host_new();
+    add_card();
+    g_free(scripted_host_advance());
+    /* Reading an rshim forks. */
+    g_autoptr(GPtrArray) functions = root_exists(host->root, "/dev") ? NULL : pci_scan(host->root, dpu_owns_function);
+    const PciFunction *function = array_element(functions, 0);
+    if (!function || functions->len > 1 || !str_equal(function->vpd.serial, SERIAL))
+        return false;
+
+    g_autoptr(Json) report = card_report_collect(&host->runner);
+    Json *answers = json_at(json_object_array_get_idx(json_at(report, "cards"), 0), "answers");
+    bool masked = false;
+    JSON_FOREACH_MEMBER (tool, answer, answers) {
+        const char *text = json_as_string(answer);
+        g_assert(g_utf8_validate(text, -1, NULL) && !strstr(text, SERIAL));
+        g_assert(!g_regex_match_simple("(^| )([[:xdigit:]]{2}:){5}[[:xdigit:]]{2}( |$)", text, G_REGEX_RAW, 0));
+        masked |= strstr(text, "MASKED") != NULL;
+    }
+    return masked;
+}
+
+const FuzzTarget CARD_TARGETS[] = {{"vpd", fuzz_vpd},
+                                   {"bfb", fuzz_bfb},
+                                   {"rshim", fuzz_rshim},
+                                   {"tools", fuzz_tools},
+                                   {"redfish", fuzz_redfish},
+                                   {"report", fuzz_report},
+                                   {0}};

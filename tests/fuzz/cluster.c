@@ -6,8 +6,10 @@
 #include "coordinator/admission/report.h"
 #include "coordinator/maintenance/maintenance.h"
 #include "coordinator/maintenance/node_metadata.h"
+#include "coordinator/maintenance/request_objects.h"
 #include "coordinator/render/render.h"
 #include "coordinator/status/metrics.h"
+#include "coordinator/status/overview.h"
 #include "coordinator/status/status.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -50,7 +52,7 @@ static void on_removed(const char *key, void *known)
     g_hash_table_remove(known, key);
 }
 
-static void fuzz_watch(GBytes *input)
+static bool fuzz_watch(GBytes *input)
 {
     g_autoptr(sd_event) loop = loop_new();
     g_autoptr(Kube) kube = kube_to_nowhere(loop);
@@ -59,6 +61,7 @@ static void fuzz_watch(GBytes *input)
         watch_new(kube, (WatchScope){.resource = &RESOURCE_NODE}, (WatchHandlers){on_changed, on_removed}, known);
     for (int turn = 0; turn < 16; turn++)
         loop_run_once(loop);
+    return true;
 }
 
 static void add_objects(Fleet *fleet, GBytes *text)
@@ -74,6 +77,8 @@ static void add_objects(Fleet *fleet, GBytes *text)
         Kind kind = 0;
         while (kind < KIND_COUNT && !str_equal(kind_resource(kind)->kind, json_string_at(object, "kind")))
             kind++;
+        if (kind == KIND_TARGET && str_equal(resource_namespace(object), fleet->namespace))
+            kind = str_equal(resource_name(object), SIGNING_SECRET_NAME) ? KIND_SIGNING_KEYS : KIND_PAYLOAD;
         /* The server sees to names, and to which kinds have a namespace. */
         bool namespaced = kind == KIND_LEDGER || kind >= KIND_SET;
         g_autofree char *key = resource_key_of(object);
@@ -95,6 +100,7 @@ static void coordinate(Fleet *fleet)
     fleet->unsettled = false;
     publish_targets(fleet, writer);
     fleet_assign(fleet);
+    request_objects_sync(fleet, writer, NOW);
     g_auto(Decisions) decisions = admit(fleet, NOW);
     maintenances_serve(maintenances, fleet, decisions.serving, NOW);
     status_write_cards(fleet, writer);
@@ -107,6 +113,9 @@ static void coordinate(Fleet *fleet)
         g_auto(Verdict) verdict = report_node(usage, node, true);
         g_assert(verdict.code || verdict.standing == STANDING_UPDATED);
     }
+    g_autoptr(Overview) overview = overview_new(usage, writer);
+    g_autoptr(Json) published = record_to_json(&OVERVIEW_RECORD, overview);
+    g_assert(fuzz_show_overview(published) == (table_size(fleet->objects[KIND_NODE]) > 0));
     status_collect_cards(fleet, writer);
     collect_targets(fleet, writer, NOW);
     g_free(coordinator_metrics(fleet, NOW));
@@ -116,22 +125,79 @@ static void coordinate(Fleet *fleet)
     writer_free(writer);
 }
 
-static void fuzz_annotations(GBytes *input)
+static bool fuzz_annotations(GBytes *input)
 {
     g_autoptr(Fleet) fleet = fleet_new("s", "t");
     g_autoptr(GBytes) rest = text_to_bytes(surroundings);
     add_objects(fleet, rest);
     add_objects(fleet, input);
     coordinate(fleet);
+    return table_size(fleet->objects[KIND_NODE]);
 }
 
-static void fuzz_manifests(GBytes *input)
+/* Of any two requests exactly one goes first, and a node serves only one that names it. */
+static bool check_requests(const Fleet *fleet, Json *pod)
+{
+    FLEET_FOREACH (const Request, request, fleet, KIND_REQUEST) {
+        FLEET_FOREACH (const Request, other, fleet, KIND_REQUEST)
+            g_assert(request_goes_before(request, other) + request_goes_before(other, request) == (request != other));
+        /* Waiting evicts nothing. */
+        g_assert(!request->waits || pod_rules_fate(request->waits, pod, fleet->default_policy) != POD_EVICTED);
+        if (request->drain)
+            pod_rules_fate(request->drain, pod, fleet->default_policy);
+    }
+
+    bool asked = false;
+    FLEET_FOREACH (const FleetNode, node, fleet, KIND_NODE) {
+        g_assert(!node->request || str_equal(node->request->node, node->name));
+        asked |= node->request || node->reboot.wanted;
+    }
+    return asked;
+}
+
+/* The input is a pod, and then sets of objects. Each set is added or changed, and a pass follows. */
+static bool fuzz_requests(GBytes *input)
+{
+    enum {
+        MOST_PASSES = 3
+    };
+    g_autoptr(Json) pod = fuzz_document(fuzz_take());
+    g_autoptr(Fleet) fleet = fleet_new("s", "t");
+    g_autoptr(GBytes) rest = text_to_bytes(surroundings);
+    add_objects(fleet, rest);
+    requests_announce(&fleet->requests, true);
+
+    bool asked = false;
+    char *part = NULL;
+    for (int pass = 0; pass < MOST_PASSES && (part = fuzz_take()); pass++) {
+        g_autoptr(GBytes) objects = g_bytes_new_take(part, strlen(part));
+        add_objects(fleet, objects);
+        coordinate(fleet);
+        asked |= check_requests(fleet, pod);
+    }
+    return asked;
+}
+
+static bool is_rendered(const Fleet *fleet)
+{
+    GROUP_KIND_FOREACH (kind)
+        FLEET_FOREACH (const Group, group, fleet, kind)
+            if (group->rendered)
+                return true;
+    return false;
+}
+
+static bool fuzz_manifests(GBytes *input)
 {
     g_autoptr(Fleet) fleet = fleet_new("s", "t");
     add_objects(fleet, input);
     render_all(fleet);
     coordinate(fleet);
+    return is_rendered(fleet);
 }
 
-const FuzzTarget CLUSTER_TARGETS[] = {
-    {"watch", fuzz_watch}, {"annotations", fuzz_annotations}, {"manifests", fuzz_manifests}, {0}};
+const FuzzTarget CLUSTER_TARGETS[] = {{"watch", fuzz_watch},
+                                      {"annotations", fuzz_annotations},
+                                      {"requests", fuzz_requests},
+                                      {"manifests", fuzz_manifests},
+                                      {0}};

@@ -1,27 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What is on a host: Refit's journal, and the system's own files and package tools. */
-#include <fcntl.h>
-
+/* What is on a host: Refit's journal, and the system's own files. */
 #include "agent/situation.h"
 #include "agent/update/boot/loader.h"
 #include "agent/update/planner.h"
 #include "agent/update/store/store.h"
 #include "common/kube/resource.h"
-#include "common/util/io.h"
-#include "common/util/text.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/scripted_host.h"
 
-static void fuzz_journal(GBytes *input)
+static bool fuzz_journal(GBytes *input)
 {
     GError *error = NULL;
     g_autoptr(Json) stored = store_decode(input, &error);
-    fuzz_check(stored, &error);
+    bool has_checksum = fuzz_check(stored, &error);
 
     /* Past the checksum too, which no mutation gets right. */
     g_autoptr(Json) json = fuzz_document(fuzz_take());
     g_autoptr(Journal) journal = journal_from_json(json, &error);
     if (!fuzz_check(journal, &error))
-        return;
+        return has_checksum;
 
     g_autoptr(Json) object = fuzz_document(fuzz_take());
     g_autoptr(Node) node = node_new(object);
@@ -35,14 +32,7 @@ static void fuzz_journal(GBytes *input)
         journal_fail(journal);
     else if (journal->transaction.phase)
         journal_commit(journal, false);
-}
-
-static void put_file(const Root *root, const char *path, const char *text)
-{
-    g_autofree char *directory = g_path_get_dirname(path);
-    auto_fd parent = root_make_directory(root, directory, 0755, NULL);
-    auto_fd fd = openat(parent, strrchr(path, '/') + 1, O_WRONLY | O_CREAT | O_TRUNC, 0644);
-    g_assert(io_write(fd, text, strlen(text), path, NULL));
+    return true;
 }
 
 static void edit_boot_files(const Root *root, const BootLoader *loader, const Config *config)
@@ -53,24 +43,20 @@ static void edit_boot_files(const Root *root, const BootLoader *loader, const Co
     fuzz_check(loader->start_trial(root, (Trial){.arguments = {NULL, words}}, files, &error), &error);
     fuzz_check(loader->make_default(root, (ArgumentChange){words, NULL}, files, &error), &error);
     fuzz_check(loader->end_trial(root, files, &error), &error);
+
+    g_auto(KernelChoice) choice = {0};
+    if (fuzz_check(loader->read_choice(root, &choice, &error), &error) && choice.release)
+        fuzz_check(loader->choose_kernel(root, choice, files, &error), &error);
+    g_auto(BootEntry) entry = {0};
+    fuzz_check(loader->read_next_entry(root, &entry, &error), &error);
 }
 
-/* The input is a config, then these files, of which an empty one is left out, then what commands and servers say. */
-static void fuzz_plan(GBytes *input)
+/* The target's part is a config. The parts after it are what servers say. */
+static bool fuzz_plan(GBytes *input)
 {
-    g_autofree char *top = g_dir_make_tmp("refit-fuzz-XXXXXX", NULL);
-    g_autoptr(Json) settings = json_of("root", json_text(top));
-    g_autoptr(Host) host = host_new(settings, NULL);
+    g_autoptr(ScriptedHost) host = scripted_host_new();
     g_autoptr(Target) target = target_new("name", "name");
-    target->spec = fuzz_document(fuzz_take());
-    STRV_FOREACH (path,
-                  STRV("/etc/passwd", "/etc/group", "/etc/shadow", "/etc/login.defs", "/home/a/.ssh/authorized_keys",
-                       "/lib/systemd/system/a@.service", "/lib/systemd/system-preset/a.preset", "/boot/grub/grub.cfg",
-                       "/boot/grub2/grubenv", "/boot/loader/entries/a.conf", "/run/ostree-booted")) {
-        g_autofree char *text = fuzz_take();
-        if (!str_empty(text))
-            put_file(host->root, path, text);
-    }
+    target->spec = fuzz_document(scripted_host_advance());
 
     GError *error = NULL;
     g_autoptr(Journal) journal = journal_from_json(NULL, NULL);
@@ -79,7 +65,7 @@ static void fuzz_plan(GBytes *input)
         edit_boot_files(host->root, &BOOT_LOADER_GRUB, plan->config);
         edit_boot_files(host->root, &BOOT_LOADER_BLS, plan->config);
     }
-    g_assert(io_remove_tree(AT_FDCWD, top, NULL));
+    return plan != NULL;
 }
 
 const FuzzTarget HOST_TARGETS[] = {{"journal", fuzz_journal}, {"plan", fuzz_plan}, {0}};

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The world outside a target: no command runs, no request is sent and no time passes. */
+/* The world outside a target: no command runs, no request is sent, and nothing waits for a clock or a disk. */
 #include "common/kube/lease.h"
 #include "common/util/http.h"
 #include "common/util/log.h"
@@ -7,12 +7,18 @@
 #include "common/util/text.h"
 #include "common/util/yaml.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/scripted_host.h"
 #include "tests/unit/replace.h"
+
+const FuzzTarget *const ALL_TARGETS[] = {FORMAT_TARGETS,  HOST_CONFIG_TARGETS, LINE_TARGETS,
+                                         HOST_TARGETS,    PACKAGE_TARGETS,     CARD_TARGETS,
+                                         CLUSTER_TARGETS, PUBLISHED_TARGETS,   NULL};
 
 static const char *unread;
 static GQueue requests;
+static int64_t slept;
 
-void fuzz_run(const FuzzTarget *target, GBytes *input)
+bool fuzz_run(const FuzzTarget *target, GBytes *input)
 {
     /* Held for good, since setting libcurl up takes longer than most inputs. */
     static bool started;
@@ -20,9 +26,10 @@ void fuzz_run(const FuzzTarget *target, GBytes *input)
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     g_autofree char *text = text_from_bytes(input);
     unread = text;
-    target->run(input);
+    bool sound = target->run(input);
     unread = NULL;
     g_assert(g_queue_is_empty(&requests));
+    return sound;
 }
 
 char *fuzz_take(void)
@@ -33,6 +40,11 @@ char *fuzz_take(void)
     size_t length = strcspn(part, "\f");
     unread = part[length] ? part + length + 1 + (part[length + 1] == '\n') : NULL;
     return g_strndup(part, length);
+}
+
+const char *fuzz_peek(void)
+{
+    return unread ?: "";
 }
 
 Json *fuzz_document(char *text)
@@ -47,6 +59,22 @@ bool fuzz_check(bool succeeded, GError **error)
     g_assert(succeeded == !*error);
     g_clear_error(error);
     return succeeded;
+}
+
+bool fuzz_record(const RecordType *type, Json *json)
+{
+    GError *error = NULL;
+    void *record = record_from_json(type, json, ERROR_INTERNAL, &error);
+    if (!fuzz_check(record, &error))
+        return false;
+    g_autoptr(Json) written = record_to_json(type, record);
+    void *again = record_from_json(type, written, ERROR_INTERNAL, NULL);
+    g_assert(again);
+    g_autoptr(Json) rewritten = record_to_json(type, again);
+    g_assert(json_object_equal(written, rewritten));
+    record_free(again);
+    record_free(record);
+    return true;
 }
 
 bool fuzz_answer(void)
@@ -97,18 +125,39 @@ REPLACE(int64_t, backoff_delay, unsigned failures, int64_t first, int64_t cap)
 
 REPLACE(void, g_usleep, gulong microseconds)
 {
+    slept += (int64_t)microseconds;
+}
+
+int64_t real_monotonic_time(void) __asm__("__real_g_get_monotonic_time");
+
+REPLACE(int64_t, g_get_monotonic_time, void)
+{
+    return real_monotonic_time() + slept;
+}
+
+REPLACE(int, fsync, int fd)
+{
+    return 0;
+}
+
+REPLACE(int, syncfs, int fd)
+{
+    return 0;
 }
 
 REPLACE(bool, runner_can_run, const Runner *runner, const char *tool)
 {
-    return true;
+    return !scripted_host_lacks(tool);
 }
 
 REPLACE(bool, runner_run, const Runner *runner, Command command, char **ret_output, GError **error)
 {
-    g_autofree char *output = fuzz_take();
-    if (!output)
+    bool failed = false;
+    g_autofree char *output = scripted_host_answer(command.argv, &failed) ?: fuzz_take();
+    if (!output || (failed && !command.ret_failed))
         return fail(error, ERROR_COMMAND_FAILED, "%s failed", command.argv[0]);
+    if (command.ret_failed)
+        *command.ret_failed = failed;
     if (ret_output)
         *ret_output = g_strstrip(g_steal_pointer(&output));
     return true;

@@ -12,7 +12,9 @@ static void replay(const FuzzTarget *target, int directory, const char *name)
     g_autoptr(GBytes) input = io_read(fd, MIB, name, NULL);
     assert_non_null(input);
     print_message("%s/%s\n", target->name, name);
-    for (size_t eighths = 0; eighths <= 8; eighths++) {
+    /* A seed that is refused early no longer leads the fuzzer to the code that it was written for. */
+    assert_true(fuzz_run(target, input) || g_str_has_prefix(name, "bad-"));
+    for (size_t eighths = 0; eighths < 8; eighths++) {
         g_autoptr(GBytes) start = g_bytes_new(g_bytes_get_data(input, NULL), g_bytes_get_size(input) * eighths / 8);
         fuzz_run(target, start);
     }
