@@ -62,8 +62,9 @@ metadata:
   namespace: refit-system
 spec:
   replicas: 2
+  # The old pods go at once, so that no upgraded agent meets an older coordinator. Updates only wait meanwhile.
   strategy:
-    rollingUpdate: {maxUnavailable: 1}
+    rollingUpdate: {maxUnavailable: 100%}
   selector:
     matchLabels: {app.kubernetes.io/name: refit-coordinator}
   template:

@@ -17,14 +17,14 @@ def image_user():
     return users[-1] if users else "0"
 
 
-def pod_command(host, bundle, preparation, command, user="0"):
-    """The host's /opt and /var/lib are out of the pod's sight, but for /rootfs."""
-    image = host.root / "srv/image"
+def pod_command(host, bundle, preparation, command, user="0", source=TOP):
+    """The host's /opt and /var/lib are out of the pod's sight, but for /rootfs. SOURCE has the image's deploy/."""
+    image = host.root / "srv" / bundle.name
     if not image.exists():
         shutil.copytree(bundle.parent, image / "refit", symlinks=True)
         for name in ("refit-deliver", "machine-config-daemon"):
-            shutil.copy(TOP / "deploy/image/refit-deliver", image / name)
-    script = f"""mkdir -p /rootfs && mount --rbind / /rootfs && mount --bind /srv/image /opt &&
+            shutil.copy(source / "deploy/image/refit-deliver", image / name)
+    script = f"""mkdir -p /rootfs && mount --rbind / /rootfs && mount --bind /srv/{bundle.name} /opt &&
         mount -t tmpfs tmpfs /var/lib && {preparation} && export PATH=/opt:/opt/refit/current/bin:$PATH &&
         exec setpriv --reuid={user} {command}"""
     return shlex.join(["unshare", "--mount", "sh", "-c", script])

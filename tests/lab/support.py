@@ -13,7 +13,8 @@ TOP = Path(__file__).resolve().parents[2]
 TOOLS = TOP / "build/tools"
 PACKAGES = TOP / "build/packages"
 RELEASE = TOP / "build/release"
-FIRST_AGENT = TOOLS / "first-release/refit-agent"
+FIRST_RELEASE = TOOLS / "first-release"
+FIRST_AGENT = FIRST_RELEASE / "refit-agent"
 BUILD = Path(os.environ.get("REFIT_BUILD", RELEASE)).resolve()
 LIBC = ctypes.CDLL(None, use_errno=True)
 

@@ -9,8 +9,9 @@ metadata:
   namespace: refit-system
 spec:
   replicas: {{ $values.replicas }}
+  # The old pods go at once, so that no upgraded agent meets an older coordinator. Updates only wait meanwhile.
   strategy:
-    rollingUpdate: {maxUnavailable: 1}
+    rollingUpdate: {maxUnavailable: 100%}
   selector:
     matchLabels: {app.kubernetes.io/name: refit-coordinator}
   template:
