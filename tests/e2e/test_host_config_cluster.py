@@ -95,7 +95,7 @@ def test_an_older_agent_waits_only_for_what_it_cannot_read(fleet):
     for field, entry in ("template", PLACE), ("secret", TOKEN), ("state", {"path": "/etc/motd", "state": "absent"}):
         fleet.render(pool(maxUnavailable=2), host_config(entry))
         for name in fleet.nodes:
-            assert f"files.{field}" in fleet.await_why(name, "AgentTooOld")
+            assert "AgentTooOld" in fleet.await_why(name, f"files.{field}")
     for spec in {"packages": [{"name": "a"}]}, {"kernel": {"package": "a"}}, {"upgrade": {"revision": "a"}}:
         fleet.render(host_config(**spec))
         assert "AgentTooOld" in fleet.await_why("first", f"the field {next(iter(spec))} of the HostConfigs")
