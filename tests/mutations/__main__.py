@@ -61,6 +61,8 @@ def main():
     if not chosen:
         parser.error("no rule matches")
 
+    for mutation in chosen:
+        mutation.broken((TOP / mutation.file).read_text())
     copy_tree()
     for test in sorted({mutation.test for mutation in chosen}):
         if failure := failure_of(test):

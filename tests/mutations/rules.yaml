@@ -11,7 +11,7 @@
   file: coordinator/admission/gate.c
   find: card->set->group.paused && fleet_node_works_on_card(node, card)
   put: 'false'
-  test: tests/unit/test_admit
+  test: tests/e2e/test_gate.py::test_a_paused_pool_holds_files_that_drift_while_the_repair_of_a_card_waits
 - rule: A node that another party holds is left alone
   file: coordinator/admission/gate.c
   find: '!hold || (hold->only_cordon && node->policy->updates_cordoned)'
@@ -26,11 +26,11 @@
   file: coordinator/admission/gate.c
   find: '!example || others < node->policy->max_failed'
   put: 'true'
-  test: tests/unit/test_admit
+  test: tests/e2e/test_rollout.py::test_max_failed_lets_that_many_fail
 - rule: No budget is exceeded
   file: coordinator/admission/gate.c
   find: others + adds <= limit
-  put: others + adds <= limit + 1
+  put: others <= limit
   test: tests/unit/test_simulation
 - rule: A node that is not Ready counts against the budget
   file: coordinator/admission/usage.c
@@ -46,7 +46,7 @@
   file: coordinator/admission/gate.c
   find: policy->max_domains && other_domains >= (size_t)policy->max_domains
   put: 'false'
-  test: tests/unit/test_admit
+  test: tests/e2e/test_rollout.py::test_a_rack_at_a_time_with_a_cap_in_each
 - rule: The others wait for the canary's soak
   file: coordinator/admission/usage.c
   find: '!usage->now || soaked_at <= usage->now'
@@ -56,7 +56,7 @@
   file: coordinator/admission/gate.c
   find: return wait || !node->policy->wait_for_pods ? wait
   put: return true ? wait
-  test: tests/unit/test_admit
+  test: tests/e2e/test_rollout.py::test_idle_hosts_go_first_and_a_job_is_waited_for
 - rule: An agent gets no target that it cannot read
   file: coordinator/admission/gate.c
   find: if (node->lacks_protocol)
@@ -86,7 +86,7 @@
   file: coordinator/model/effect.c
   find: bool cordoned = object->annotations[ANNOTATION_CORDONED] && object->unschedulable;
   put: bool cordoned = object->unschedulable;
-  test: tests/unit/test_simulation
+  test: tests/e2e/test_rollout.py::test_an_administrators_cordon_counts_and_survives_the_rollout
 - rule: A node cannot forge the coordinator's records
   file: coordinator/model/signature.c
   find: if (str_equal(given, expected))
@@ -96,7 +96,7 @@
   file: agent/next_action.c
   find: ABS(situation->wall_clock - slot.time) < SLOT_FRESH_FOR
   put: 'true'
-  test: tests/unit/test_simulation
+  test: tests/unit/test_next_action
 - rule: A drain is void once someone has uncordoned the node
   file: agent/next_action.c
   find: answer_is_for_drain(situation) && !situation->node->unschedulable
@@ -168,8 +168,8 @@
   test: tests/e2e/test_read_back.py::test_a_file_that_another_program_takes_back_fails_the_update
 - rule: Sysctls are read back
   file: agent/update/steps/sysctl.c
-  find: '!value || sysctl_shows(live, value) || !sysctl_exists'
-  put: true || !sysctl_exists
+  find: if (!value || sysctl_shows(live, value)
+  put: if (true
   test: tests/e2e/test_effect.py::test_a_sysctl_that_does_not_take_effect_fails_and_live_values_come_back
 - rule: Kernel arguments are read back after the boot
   file: agent/update/steps/kernel_arguments.c

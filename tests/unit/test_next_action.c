@@ -12,6 +12,7 @@
 typedef struct {
     NextAction action;
     Json *patch;
+    bool admitted;
 } Answer;
 
 static void answer_done(Answer *answer)
@@ -41,7 +42,7 @@ static Answer ask(const char *journal_text, const char *values, bool cordoned)
     g_autoptr(Node) node = values ? node_new(object) : NULL;
     Situation situation = {
         .node = node, .journal = journal, .refusal = &(Refusal){0}, .boot_id = "b", .now = HOUR, .wall_clock = HOUR};
-    Answer answer = {next_action(&situation), resource_new_patch(NULL)};
+    Answer answer = {next_action(&situation), resource_new_patch(NULL), node && situation_is_admitted(&situation)};
     if (node)
         status_patch(&situation, answer.patch);
     return answer;
@@ -83,6 +84,17 @@ TEST(under_refits_coordinator_an_answer_is_used_only_once_the_node_shows_that)
     assert_string_equal(resource_version(claim.patch), "7");
     g_auto(Answer) start = ask(PREPARED, ANSWERED ", progress: '{\"target\": \"new\", \"phase\": \"Applying\"}'", true);
     assert_int_equal(start.action.kind, NEXT_APPLY);
+}
+
+TEST(only_a_fresh_and_unused_slot_lets_the_agent_apply_without_asking)
+{
+#define FRESH "slot: '{\"serial\": 1, \"time\": 3599000000}'"
+    g_auto(Answer) fresh = ask(ON_OLD, FRESH, false);
+    g_auto(Answer) stale = ask(ON_OLD, "slot: '{\"serial\": 1, \"time\": 3560000000}'", false);
+    g_auto(Answer) used = ask(ON_OLD, FRESH ", desiredConfig: old", false);
+    g_auto(Answer) lent = ask(ON_OLD, FRESH ", maintenance: '{}'", false);
+    assert_true(fresh.admitted);
+    assert_false(stale.admitted || used.admitted || lent.admitted);
 }
 
 TEST(a_change_of_target_withdraws_the_drain_and_spends_its_token)
@@ -166,6 +178,7 @@ int main(void)
         cmocka_unit_test(apply_waits_for_the_answer_to_this_very_request),
         cmocka_unit_test(an_answer_is_void_once_the_node_is_uncordoned_or_held),
         cmocka_unit_test(under_refits_coordinator_an_answer_is_used_only_once_the_node_shows_that),
+        cmocka_unit_test(only_a_fresh_and_unused_slot_lets_the_agent_apply_without_asking),
         cmocka_unit_test(a_change_of_target_withdraws_the_drain_and_spends_its_token),
         cmocka_unit_test(nothing_is_prepared_until_the_node_says_so),
         cmocka_unit_test(done_comes_only_after_the_uncordon),
