@@ -1,20 +1,20 @@
 # SPDX-License-Identifier: Apache-2.0
 """What an updated node costs the coordinator as the fleet grows, and what refitctl takes on those fleets."""
-import collections
 import json
 import os
 import time
 
 from lab import objects
-from lab.api import EVERYWHERE, ApiError, path_of
+from lab.api import EVERYWHERE, path_of
 from lab.cards import image
 from lab.fleet import NodeView
 from lab.instant_agents import next_notes
-from lab.objects import UPSTREAM, dpu_set, flavor, motd, policy, pool
+from lab.objects import dpu_set, flavor, motd, policy, pool
 from lab.support import in_parallel, wait_for
 
 from .cluster import large_node
 from .figures import duration, timed
+from .stand_ins import await_idle, cost_of, cost_of_each, memory_of, write_notes
 
 UPDATES = 20
 # Longer than the coordinator's delays, so that no two of an agent's steps share a pass or a status.
@@ -40,14 +40,6 @@ def fill(fleet, name):
         fleet.api.create(objects.pod(f"{name}-{index}", name))
 
 
-def await_idle(process):
-    while True:
-        before = process.cpu_seconds()
-        time.sleep(3)
-        if process.cpu_seconds() - before < 0.02:
-            return
-
-
 class PacedAgents:
     def __init__(self, fleet):
         self.fleet, self.left = fleet, 0
@@ -57,32 +49,14 @@ class PacedAgents:
         if not self.left or not (notes := next_notes(NodeView(item))):
             return
         time.sleep(AGENT_PACE)
-        try:
-            self.fleet.api.patch("Node", item["metadata"]["name"], {"metadata": {
-                "resourceVersion": item["metadata"]["resourceVersion"],
-                "annotations": {UPSTREAM + key: value for key, value in notes.items()}}})
+        if write_notes(self.fleet, NodeView(item), notes):
             self.left -= notes.get("state") == "Done"
-        except ApiError as error:
-            if error.status != 409:
-                raise
 
     def await_updates(self, count):
         self.left = count
         for name in json.loads(self.fleet.api.get("ConfigMap", "refit-ledger")["data"]["slots"]):
             self._step("MODIFIED", self.fleet.api.get("Node", name))
         wait_for(lambda: not self.left, "the updates", timeout=300)
-
-
-def cost_of(fleet, coordinator, work):
-    mark, before = fleet.plane.audit_mark(), coordinator.cpu_seconds()
-    work()
-    time.sleep(1.5)
-    requests = [each for each in fleet.plane.requests_since(mark, "refit-coordinator")
-                if each["objectRef"]["resource"] != "leases"]
-    return coordinator.cpu_seconds() - before, collections.Counter(
-        "eviction" if each["objectRef"].get("subresource") == "eviction" else "read" if each["verb"] == "list"
-        else "write"
-        for each in requests)
 
 
 def time_commands(fleet):
@@ -109,19 +83,20 @@ def growth(fleet):
         await_idle(coordinator)
         agents = PacedAgents(fleet)
         agents.await_updates(2)
-        cpu, requests = cost_of(fleet, coordinator, lambda: agents.await_updates(UPDATES))
+        cost = cost_of_each(fleet, coordinator, UPDATES, lambda: agents.await_updates(UPDATES))
         agents.watch.stop()
-        yield f"{size} Nodes, {2 * size} cards, {10 * size} pods: for each updated node", \
-            f"{duration(cpu / UPDATES)} of CPU, " + ", ".join(f"{n / UPDATES:.1f} {what}s"
-                                                              for what, n in sorted(requests.items()))
+        yield f"{size} Nodes, {2 * size} cards, {10 * size} pods: for each updated node", cost
 
         cpu, requests = cost_of(fleet, coordinator, lambda: in_parallel(lambda number: fleet.api.patch(
             "Node", f"n{number % size:04}", {"status": {"conditions": [{
                 "type": "Ready", "status": "True", "message": f"{size} {number}"}]}}, subresource="status"),
                                                                         range(1000)))
         yield "  for each of 1,000 heartbeats", f"{duration(cpu / 1000)} of CPU, {requests.total()} requests in all"
-        yield "  coordinator RSS, now / peak", \
-            f"{coordinator.resident_mib():.0f} / {coordinator.resident_mib('VmHWM'):.0f} MiB"
+        yield "  coordinator RSS, now / peak", memory_of(coordinator)
+        coordinator.restart()
+        wait_for(lambda: f"Following {size} nodes" in coordinator.output(), "the lists", timeout=300)
+        await_idle(coordinator)
+        yield "  the same after a restart, which lists everything", memory_of(coordinator)
         lists = sum(timed(fleet.plane.kubectl, "get", "--raw", path_of(kind, None, EVERYWHERE))
                     for kind in ("Node", "DPU", "DPUDevice"))
         yield "  refitctl", time_commands(fleet), f"floor, listing Nodes, DPUs and DPUDevices: {duration(lists)}", \
