@@ -48,7 +48,7 @@ SUFFIXES = .service .service.in
 check_PROGRAMS = \
 	tests/unit/test_admit tests/unit/test_config tests/unit/test_corpus tests/unit/test_hardware \
 	tests/unit/test_next_action tests/unit/test_policy tests/unit/test_simulation tests/unit/test_yaml \
-	tests/unit/test_record tests/unit/test_crds tests/unit/test_version
+	tests/unit/test_fleet tests/unit/test_requests tests/unit/test_record tests/unit/test_crds tests/unit/test_version
 TESTS = $(check_PROGRAMS)
 AM_DEFAULT_SOURCE_EXT = .c
 tests_unit_test_simulation_SOURCES = \
@@ -66,6 +66,7 @@ include tests/fuzz/sources.am
 EXTRA_DIST = LICENSE README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md .ci .clangd .editorconfig .github \
 	.clang-format .clang-tidy .containerignore .dockerignore setup.cfg debian deploy docs examples scripts \
 	$(systemdsystemunit_DATA:=.in) systemd/make-catalog tests/unit/replace.h tests/unit/testing.h \
+	tests/unit/admission_bench.h \
 	tests/conftest.py tests/bench tests/chaos tests/e2e tests/fuzz/corpus tests/lab tests/stored
 
 dist-hook:

@@ -30,7 +30,7 @@ int main(int argc, char **argv)
         OPTION_TEXT("namespace", &namespace,
                     "Where the lease, the ledger and the BMCs' Secrets are (" DEFAULT_NAMESPACE ")", "NAME"),
         OPTION_TEXT("target-namespace", &target_namespace,
-                    "Where the cards' targets go; every node can read it (" DEFAULT_TARGET_NAMESPACE ")", "NAME"),
+                    "Where the Secrets that nodes read go (" DEFAULT_TARGET_NAMESPACE ")", "NAME"),
         OPTION_TEXT("settle", &settle, "Render once the inputs have been quiet this long (1s)", "DURATION"),
         OPTION_TEXT("slot-grace", &slot_grace, "How long a deleted Node keeps its slot (5m)", "DURATION"),
         OPTION_TEXT("listen", &listen, "Serve /healthz, /readyz, /metrics and the BMCs' images here", "ADDRESS:PORT"),
@@ -70,7 +70,7 @@ int main(int argc, char **argv)
     if (!text_is_object_name(fleet->namespace) || !text_is_object_name(fleet->target_namespace) ||
         str_equal(fleet->namespace, fleet->target_namespace))
         return program_usage_error(
-            "--namespace and --target-namespace must name two namespaces, since every node can read the second");
+            "--namespace and --target-namespace must name two namespaces, since nodes read Secrets in the second");
     if (fleet->through_bmc &&
         (!listen || g_regex_match_simple("^(|0\\.0\\.0\\.0|\\[::\\]):", options.bmc.image_address, G_REGEX_RAW, 0)))
         return program_usage_error("Redfish needs --listen, and if that names no address, --image-address");

@@ -23,6 +23,15 @@ bool pod_tolerates_cordon(Json *pod)
     return false;
 }
 
+bool pod_was_scheduled(Json *pod)
+{
+    /* The kubelet gives the condition to any pod, but a binding makes nobody the manager of nodeName. */
+    JSON_FOREACH (entry, json_at(pod, "metadata", "managedFields"))
+        if (json_at(entry, "fieldsV1", "f:spec", "f:nodeName"))
+            return false;
+    return json_find(json_at(pod, "status", "conditions"), "type", "PodScheduled") != NULL;
+}
+
 Json *pod_controller(Json *pod)
 {
     JSON_FOREACH (owner, json_at(pod, "metadata", "ownerReferences"))

@@ -18,5 +18,7 @@ bool pod_has_finished(Json *pod);
 bool pod_belongs_to_node(Json *pod);
 /* Whether the scheduler may put it on a cordoned node. */
 bool pod_tolerates_cordon(Json *pod);
+/* Whether the scheduler chose its node, rather than its author. */
+bool pod_was_scheduled(Json *pod);
 /* The owner reference of its controller, or NULL. */
 Json *pod_controller(Json *pod);

@@ -6,7 +6,7 @@
 #include "common/protocol/budget.h"
 #include "common/util/schema.h"
 
-typedef struct {
+typedef struct Policy {
     Json *object;            /* name, generation and the checked spec */
     const char *name;        /* NULL for the defaults */
     char *problem;           /* why it is invalid. An invalid policy still governs its nodes, and holds them. */

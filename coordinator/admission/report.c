@@ -132,10 +132,9 @@ static Verdict report_waiting(const Usage *usage, const FleetNode *node, bool ex
     return verdict_from_gate(obstacle, node->slot.time);
 }
 
-static Verdict report_pause(const char *kind, const Group *group)
+static Verdict report_pause(const Group *group)
 {
-    g_autoptr(Wait) wait =
-        wait_new(REASON_PAUSED, "its %s is paused; refitctl resume %s goes on", kind, group->object.name);
+    g_autoptr(Wait) wait = group_wait_for_resume(group, true);
     return verdict_from_gate(wait, 0);
 }
 
@@ -192,13 +191,13 @@ static Verdict judge(const Usage *usage, const FleetNode *node, bool explain)
         return verdict_of(STANDING_QUEUED, REASON_RENDERING, "its pool has no target yet", 0);
     if (pool && pool->group.paused && pool->group.target &&
         !str_equal(pool->group.target, object->annotations[ANNOTATION_CURRENT_CONFIG]))
-        return report_pause("pool", &pool->group);
+        return report_pause(&pool->group);
     CARD_FOREACH (card, node) {
         if (card->set && card->contested)
             return verdict_of(STANDING_BLOCKED, REASON_DUPLICATE_SERIAL,
                               "another node reports a card with the same serial, so neither is flashed", 0);
         if (card->set && card->set->group.paused && !card_is_current(card))
-            return report_pause("DPUSet", &card->set->group);
+            return report_pause(&card->set->group);
         if (card->missing_from)
             return verdict_of(STANDING_BLOCKED, REASON_CARD_MISSING,
                               "one of its cards is not on the PCI bus; put it back, or delete its DPU", 0);

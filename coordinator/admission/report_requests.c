@@ -112,8 +112,7 @@ Wait *report_idle_reboot(const FleetNode *node)
         return wait;
     }
     if (asked && node->pool && node->pool->group.paused)
-        return wait_new(REASON_PAUSED, "pool %s is paused; refitctl resume %s goes on", node->pool->group.object.name,
-                        node->pool->group.object.name);
+        return group_wait_for_resume(&node->pool->group, true);
     if (asked)
         return wait_take(REASON_ADMITTING, NULL);
     return node->reboot.file_stays ? wait_new(REASON_REBOOT_FILE_STAYS, "%s is still there after a reboot",

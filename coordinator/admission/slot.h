@@ -2,7 +2,7 @@
 /* The patches that change a Node's slot. Each must be sent conditional on the version that was seen. */
 #pragma once
 
-#include "coordinator/model/fleet_node.h"
+#include "coordinator/model/node_update.h"
 
 #define MAX_DRAIN_BACKOFF HOUR
 

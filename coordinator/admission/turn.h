@@ -2,7 +2,8 @@
 /* When the stages of its policy's rollout let a node be admitted. Who goes then is still admit()'s choice. */
 #pragma once
 
-#include "coordinator/model/fleet_node.h"
+#include "coordinator/model/node_cards.h"
+#include "coordinator/model/node_update.h"
 
 /* Adds the targets of pools and DPUSets that NODE is yet to reach to AHEAD, and those that it runs to REACHED. */
 void turn_list_targets(const FleetNode *node, Json *ahead, Json *reached);

@@ -136,6 +136,12 @@ static bool has_slot_for_update(const Usage *usage, const FleetNode *node)
     return entry && entry->serial > node->slot.serial ? !entry->lent : (entry || node->slot.held) && !node->loan;
 }
 
+/* The pool has run that config before, and meanwhile runs one that is bad. So its canary has only to be healthy. */
+static bool is_way_back(const FleetNode *node, Part part)
+{
+    return node->pool && part.name && str_equal(part.name, json_string_at(node->pool->group.rollback, "to"));
+}
+
 static void count_canary(const Usage *usage, const FleetNode *node, size_t size, Part part)
 {
     Canary *canary = usage_canary(usage, node, part.name);
@@ -157,7 +163,7 @@ static void count_canary(const Usage *usage, const FleetNode *node, size_t size,
         canary->unwell = node;
     if (!healthy)
         return;
-    int64_t soaked_at = node->slot.time + node->policy->canary_soak;
+    int64_t soaked_at = node->slot.time + (is_way_back(node, part) ? 0 : node->policy->canary_soak);
     canary->healthy += size;
     if (!usage->now || soaked_at <= usage->now)
         canary->soaked++;
@@ -219,7 +225,7 @@ Usage *usage_new(const Fleet *fleet, Json *slots, int64_t now)
 {
     Usage *usage = g_new(Usage, 1);
     *usage = (Usage){fleet,
-                     json_copy(slots),
+                     json_ref(slots),
                      now,
                      g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)headcount_free),
                      g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),

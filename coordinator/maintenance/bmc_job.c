@@ -245,26 +245,20 @@ static void prepare(void *userdata)
         ask_for_secret(job, DEFAULT_BMC_SECRET, on_default_credentials);
 }
 
-static const char *own_secret_of(Json *device)
-{
-    const char *name = json_string_at(device, "spec", "bmcCredentialSecretName");
-    return str_empty(name) ? NULL : name;
-}
-
 static bool check_device(const Fleet *fleet, Json *device, GError **error)
 {
     const char *host = json_string_at(device, "spec", "bmcIp");
     if (!host || !g_hostname_is_ip_address(host))
         return fail(error, ERROR_INVALID_TARGET, "its DPUDevice has no IP address in spec.bmcIp");
-    if (!own_secret_of(device))
+    if (!device_own_secret(device))
         return true;
-    if (!text_is_object_name(own_secret_of(device)))
+    if (!text_is_object_name(device_own_secret(device)))
         return fail(error, ERROR_INVALID_TARGET, "its DPUDevice's bmcCredentialSecretName is not the name of a Secret");
-    FLEET_FOREACH (const Object, object, fleet, KIND_DEVICE) {
-        g_autoptr(Json) other = object_json(object);
-        if (str_equal(own_secret_of(other), own_secret_of(device)) && !str_equal(object->name, resource_name(device)))
+    INDEX_FOREACH(const Object, object, fleet->devices_by_secret, device_own_secret(device))
+    {
+        if (!str_equal(object->name, resource_name(device)))
             return fail(error, ERROR_INVALID_TARGET,
-                        "the Secret %s serves one device, and the DPUDevice %s names it too", own_secret_of(device),
+                        "the Secret %s serves one device, and the DPUDevice %s names it too", device_own_secret(device),
                         object->name);
     }
     return true;
@@ -306,7 +300,7 @@ static BmcJob *job_new(const BmcSettings *settings, const FleetNode *node, const
         .report = record_new(&BMC_REPORT_RECORD),
         .zero_trust = card->proof != PROOF_NOT_NEEDED,
         .secret_namespace = g_strdup(node->fleet->namespace),
-        .secret_name = g_strdup(own_secret_of(device) ?: resource_annotation(device, ANNOTATION_BMC_SECRET)),
+        .secret_name = g_strdup(device_own_secret(device) ?: resource_annotation(device, ANNOTATION_BMC_SECRET)),
         .tries = 1,
         .changed = changed,
         .userdata = userdata,

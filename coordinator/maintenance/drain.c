@@ -333,7 +333,8 @@ static Wait *await_pods(const Drain *drain, const FleetNode *node)
 static Wait *await_volumes(Drain *drain, const FleetNode *node)
 {
     /* Only the kubelet can unmount them. */
-    if (drain->gave_up_on_volumes || fleet_node_stays_down(node) || (drain->rules && !drain->rules->evicts))
+    if (drain->gave_up_on_volumes || fleet_node_stays_down(node) ||
+        (drain->rules && (!drain->rules->evicts || drain->rules->only_stragglers)))
         return NULL;
     g_autoptr(Wait) wait = volumes_await(drain->volumes, node->object);
     if (wait && !drain->awaits_volumes)

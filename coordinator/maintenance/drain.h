@@ -5,7 +5,7 @@
 
 #include "common/kube/lease.h"
 #include "coordinator/maintenance/volumes.h"
-#include "coordinator/model/fleet_node.h"
+#include "coordinator/model/node_update.h"
 
 typedef struct Drain Drain;
 

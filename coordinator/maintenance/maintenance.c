@@ -243,10 +243,11 @@ static Wait *await_cards(const Visit *visit)
     return bmc_installs_run(&visit->work->installs, visit->all->writer, node, false, visit->patch) ?: zero_trust_before_release(node) ?: requestors_after_update(visit->fleet, visit->all->writer, node);
 }
 
-/* A request that was withdrawn for a new target is about to be made again, for that and the reboot together. */
+/* Whether its agent has withdrawn a request only to plan anew, and still has work. That then uses the same drain. */
 static bool asks_again(const FleetNode *node)
 {
-    return node->slot.held && node->reboot.ordered && (node->state == UPDATE_UNSEEN || node->state == UPDATE_PREPARING);
+    return node->slot.held && (node->reboot.ordered || !fleet_node_only_goes_back(node)) &&
+           (node->state == UPDATE_UNSEEN || node->state == UPDATE_PREPARING);
 }
 
 static void serve_release(const Visit *visit)

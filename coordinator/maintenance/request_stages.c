@@ -50,8 +50,8 @@ static Drain *drain_by(const Visit *visit, PodRules *rules)
 {
     const RequestCall *call = visit->call;
     RequestWork *work = call->work;
-    g_autofree char *purpose = g_strdup_printf("%s %" G_GINT64_FORMAT " %d", visit->request->object.uid,
-                                               visit->request->generation, rules->evicts);
+    g_autofree char *purpose = g_strdup_printf("%s %" G_GINT64_FORMAT " %d %d", visit->request->object.uid,
+                                               visit->request->generation, rules->evicts, rules->only_stragglers);
     if (str_equal(purpose, work->drain_for) && drain_follows(work->drain, visit->node->policy))
         return work->drain;
     request_work_done(work);
@@ -132,6 +132,17 @@ static Wait *evict(Visit *visit)
     return wait;
 }
 
+/* The scheduler's view of the cordon can lag, so it may bind a pod here after the drain has ended. */
+static Wait *evict_stragglers(const Visit *visit)
+{
+    if (!visit->request->stragglers) {
+        request_work_done(visit->call->work);
+        return NULL;
+    }
+    g_autoptr(Wait) wait = drain_await(drain_by(visit, visit->request->stragglers), visit->node);
+    return wait_reason(wait) == REASON_BRIEF ? NULL : g_steal_pointer(&wait);
+}
+
 static Wait *work_on_stage(Visit *visit)
 {
     const Request *request = visit->request;
@@ -142,9 +153,12 @@ static Wait *work_on_stage(Visit *visit)
         return wait_new(REASON_INVALID_REQUEST, "%s", request->problem);
     if (request->stage == REQUEST_WAITING_FOR_PODS)
         return await_completion(visit);
-    wait = request->stage == REQUEST_DRAINING || visit->loan.reopened ? evict(visit) : NULL;
-    visit->loan.reopened &= wait != NULL;
-    return wait;
+    if (request->stage == REQUEST_DRAINING || visit->loan.reopened) {
+        wait = evict(visit);
+        visit->loan.reopened &= wait != NULL;
+        return wait;
+    }
+    return request->stage >= REQUEST_READY ? evict_stragglers(visit) : NULL;
 }
 
 static RequestStage stage_after(const Request *request)
@@ -166,8 +180,6 @@ static void advance(const RequestCall *call, const FleetNode *node, Json *patch)
     g_autofree char *text = wait_to_text(wait);
     visit.loan.waiting = text ? wait : NULL;
     loan_write(node->object, &visit.loan, patch);
-    if (!wait && request->stage >= REQUEST_READY)
-        request_work_done(call->work);
 
     if (!wait && request->object.deleting)
         text = g_strdup_printf("it is deleted, and ends once %s has left additionalRequestors", request->sharers);

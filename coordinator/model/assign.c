@@ -4,6 +4,7 @@
 #include "common/util/digest.h"
 #include "common/util/text.h"
 #include "coordinator/model/bmc_inputs.h"
+#include "coordinator/model/fleet_cards.h"
 #include "coordinator/model/read_back.h"
 
 static int pool_rank(const Pool *pool)
@@ -51,6 +52,9 @@ static char *meet_demands(const Fleet *fleet, FleetNode *node, const Demands *de
     }
     if (demands->secrets)
         json_set(values, VALUES_SECRET, json_text_take(resource_key(fleet->target_namespace, demands->target)));
+    node->secrets_withheld = demands->secrets && node->pool->withholds_secrets &&
+                             !str_equal(demands->target, node->object->annotations[ANNOTATION_DESIRED_CONFIG]) &&
+                             !str_equal(demands->target, node->object->annotations[ANNOTATION_CURRENT_CONFIG]);
     /* An observing agent publishes no level, and one that cannot read a target only says so. */
     node->lacks_protocol = node->protocol < demands->protocol && node->state != UPDATE_OBSERVING &&
                            !str_equal(demands->target, node->object->annotations[ANNOTATION_DESIRED_CONFIG]);
@@ -72,7 +76,7 @@ static void choose_config(const Fleet *fleet, FleetNode *node)
     const char *values = annotations[ANNOTATION_DESIRED_VALUES];
     g_autofree char *own_values = NULL;
     intern_into(&node->missing_value, NULL);
-    node->lacks_protocol = false;
+    node->lacks_protocol = node->secrets_withheld = false;
     if (pool && pool->group.target && !pool->group.paused && !pool->group.problem && !node->conflicting_pool) {
         wanted = pool->group.target;
         values = own_values = pool->demands ? meet_demands(fleet, node, pool->demands) : NULL;
@@ -97,7 +101,8 @@ static bool set_selects(const Fleet *fleet, const DpuSet *set, const FleetNode *
     if (selector_is_empty(set->device_selector))
         return true;
     const Object *device = fleet_device(fleet, card->serial, set->group.object.namespace);
-    g_autoptr(Json) map = device ? labels_to_json(device->labels) : json_map();
+    g_autoptr(Json) json = object_json(device);
+    g_autoptr(Json) map = json_ref(json_at(json, "metadata", "labels")) ?: json_map();
     g_autoptr(Json) own = card_device_labels(node, card->serial);
     JSON_FOREACH_MEMBER (key, value, own)
         json_set(map, key, json_ref(value));
@@ -109,24 +114,20 @@ static bool set_selects(const Fleet *fleet, const DpuSet *set, const FleetNode *
 static bool set_may_select(const Fleet *fleet, const DpuSet *set, const Object *device)
 {
     const FleetNode *last_host = fleet_node(fleet, labels_get(device->labels, LABEL_NODE));
+    g_autoptr(Labels) labels = object_labels(device);
     return (str_equal(device->namespace, set->group.object.namespace) ||
             str_equal(device->namespace, fleet->namespace)) &&
-           set->device_selector &&
-           (selector_is_empty(set->device_selector) || selector_matches(set->device_selector, device->labels)) &&
+           set->device_selector && selector_matches(set->device_selector, labels) &&
            (!last_host || selector_matches(set->group.node_selector, last_host->object->labels));
 }
 
 GPtrArray *fleet_stray_devices(const Fleet *fleet, const DpuSet *set)
 {
     GPtrArray *strays = g_ptr_array_new();
-    TABLE_FOREACH (const char, host, fleet->unknown_hosts) {
-        const GPtrArray *keys = g_hash_table_lookup(fleet->devices_by_host, host);
-        ARRAY_FOREACH (const char, key, keys) {
-            Object *device = fleet_get(fleet, KIND_DEVICE, NULL, key);
-            if (set_may_select(fleet, set, device))
-                g_ptr_array_add(strays, device);
-        }
-    }
+    TABLE_FOREACH (const char, host, fleet->unknown_hosts)
+        INDEX_FOREACH(Object, device, fleet->devices_by_host, host)
+    if (set_may_select(fleet, set, device))
+        g_ptr_array_add(strays, device);
     g_ptr_array_sort(strays, compare_by_first_string);
     return strays;
 }
@@ -166,6 +167,10 @@ static char *choose_secret(const Fleet *fleet, const FleetNode *node, const Card
         return g_strdup(installed ?: plain);
     if (current && str_equal(installed, current))
         return g_steal_pointer(&current);
+    /* OnDelete promises no flash while the DPU stands, also once the host has lost its record of the install. */
+    bool adopts = str_equal(resource_annotation(set->group.json, ANNOTATION_ADOPT), "true");
+    if (installed && !card->recorded && !adopts)
+        return NULL;
     if (card->recorded)
         return g_strdup(str_equal(current, adopting) || (!current && str_equal(desired, adopting)) ? adopting : plain);
 
@@ -174,8 +179,7 @@ static char *choose_secret(const Fleet *fleet, const FleetNode *node, const Card
         str_equal(json_string_at(dpu, "status", "phase"), "Ready") && !resource_annotation(dpu, ANNOTATION_INSTALLED);
     bool same = str_equal(json_string_at(dpu, "spec", "bfb"), json_string_at(set->template, "bfb", "name")) &&
                 str_equal(json_string_at(dpu, "spec", "dpuFlavor"), json_string_at(set->template, "dpuFlavor"));
-    if (str_equal(resource_annotation(set->group.json, ANNOTATION_ADOPT), "true") || (ready && same) ||
-        str_equal(desired, adopting))
+    if (adopts || (ready && same) || str_equal(desired, adopting))
         return g_steal_pointer(&adopting);
     return ready && !set->rolling ? NULL : g_steal_pointer(&plain);
 }
@@ -198,7 +202,7 @@ int64_t fleet_reinstall_time(const Fleet *fleet, const FleetNode *node, const Ca
     g_autofree char *name = card_dpu_name(node, card->serial);
     const Object *dpu = fleet_get(fleet, KIND_DPU, namespace, name);
     /* Few devices have it, and parsing each would slow a large fleet. */
-    g_autoptr(Json) json = device && strstr(device->text, "reinstall") ? object_json(device) : NULL;
+    g_autoptr(Json) json = device && object_mentions(device, "reinstall") ? object_json(device) : NULL;
     int64_t recorded = text_parse_time(resource_annotation(json, ANNOTATION_REINSTALL));
     bool asks = dpu && dpu->deleting && object_has_finalizer(dpu, FINALIZER_REINSTALL);
     return MAX(recorded, asks ? dpu->deleted : 0);
@@ -216,11 +220,11 @@ static bool is_mended_first(const FleetNode *node, const Card *card)
 static void choose_card_target(const Fleet *fleet, const GPtrArray *sets, FleetNode *node, Card *card)
 {
     g_autofree char *name = card_device_name(card->serial);
-    const GPtrArray *claimants = g_hash_table_lookup(fleet->claims, name);
-    card->contested = card->present && claimants && claimants->len > 1;
+    unsigned claimants = index_count(fleet->claims, name);
+    card->contested = card->present && claimants > 1;
 
     /* A card that another node reports has moved, and is not missing. */
-    card->missing_from = card->present || (claimants && claimants->len) ? NULL : set_with_dpu(fleet, sets, node, card);
+    card->missing_from = card->present || claimants ? NULL : set_with_dpu(fleet, sets, node, card);
 
     const DpuSet *set = card->set;
     if (!set || card->contested) {
@@ -329,7 +333,7 @@ static void assign(Fleet *fleet, const GPtrArray *pools, const GPtrArray *sets, 
     g_autoptr(Json) dpus = node->cards->len ? json_map() : NULL;
     CARD_FOREACH (card, node) {
         if (card->proof)
-            fleet_node_believe(node, card);
+            fleet_node_reread_card(node, card);
         choose_set(fleet, sets, node, card);
         choose_card_target(fleet, sets, node, card);
         if (card->set && !card->contested && zero_trust_is_target(card->wanted ?: card->set->group.target) &&
@@ -360,12 +364,15 @@ static void assign(Fleet *fleet, const GPtrArray *pools, const GPtrArray *sets, 
 
 void fleet_assign(Fleet *fleet)
 {
-    fleet_relist_cards(fleet);
+    fleet_cards_relist(fleet);
     if (fleet->reassign) {
         FLEET_FOREACH (FleetNode, node, fleet, KIND_NODE)
             fleet_unassign(fleet, node);
-        FLEET_FOREACH (Pool, pool, fleet, KIND_POOL)
+        FLEET_FOREACH (Pool, pool, fleet, KIND_POOL) {
             read_demands(fleet, pool);
+            str_take(&pool->withholds_secrets,
+                     pool->trusts_labels ? NULL : pool_find_weakness(pool, fleet->objects[KIND_POLICY]));
+        }
     }
     fleet->may_have_orphans |= fleet->reassign;
     fleet->grants.roles_due |= fleet->reassign;
@@ -386,5 +393,6 @@ void fleet_assign(Fleet *fleet)
 bool fleet_may_retarget(const Fleet *fleet, const FleetNode *node)
 {
     return !fleet->unsettled && !node->waits_for_render && !node_is_held(node->object) && !node->policy->problem &&
-           !node->missing_value && !node->lacks_protocol && !node->lacks_grant && !node->cut_off;
+           !node->missing_value && !node->lacks_protocol && !node->secrets_withheld && !node->lacks_grant &&
+           !node->cut_off;
 }

@@ -75,6 +75,7 @@ static GBytes *key_of(const FleetNode *node)
                           node->lacks_grant,
                           node->cut_off,
                           node->lacks_protocol,
+                          node->secrets_withheld,
                           node->wanted_values != NULL,
                           node->wanted_values == object->annotations[ANNOTATION_DESIRED_VALUES],
                           node->wanted_values == object->annotations[ANNOTATION_CURRENT_VALUES],

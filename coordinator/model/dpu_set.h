@@ -18,6 +18,7 @@
 #define ANNOTATION_BMC_KEY "refit.dev/bmcPublicKey"
 #define ANNOTATION_BMC_SECRET "refit.dev/bmcSecret"
 #define LABEL_NODE DPF_PREFIX "dpunode-name"
+#define LABEL_PCI_ADDRESS DPF_PREFIX "dpudevice-pciAddress"
 #define ANNOTATION_POWER_CYCLE DPF_PREFIX "host-power-cycle-required"
 /* On a DPU. Refit takes it off before it deletes one, so a DPU that is deleted with it is someone else's doing. */
 #define FINALIZER_REINSTALL "refit.dev/reinstall"

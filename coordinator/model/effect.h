@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "coordinator/model/fleet_node.h"
+#include "coordinator/model/node_cards.h"
+#include "coordinator/model/node_update.h"
 
 typedef struct {
     bool drain;

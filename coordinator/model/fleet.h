@@ -5,6 +5,10 @@
 #include "common/kube/watch.h"
 #include "coordinator/model/cohort.h"
 #include "coordinator/model/grant.h"
+#include "coordinator/model/index.h"
+#include "coordinator/model/node_cards.h"
+#include "coordinator/model/node_update.h"
+#include "coordinator/model/protected.h"
 #include "coordinator/model/requests.h"
 
 #define DEFAULT_NAMESPACE "refit-system"
@@ -13,6 +17,7 @@
 #define SIGNING_SECRET_NAME "refit-seal"
 #define COORDINATOR_LEASE "refit-coordinator"
 #define LABEL_HOOK "refit.dev/hook"
+#define LABEL_SUBJECT "refit.dev/subject" /* on the Job of a hook for one node: a digest of its name */
 
 typedef enum {
     KIND_NODE,
@@ -41,15 +46,6 @@ typedef enum {
     KIND_COUNT
 } Kind;
 
-/* The pods that one policy's waitForPods protects. */
-typedef struct {
-    bool known;
-    GHashTable *nodes_by_pod;
-    GHashTable *pods_by_node; /* to an array of pods */
-    GHashTable *deleted;      /* a set of those that are being deleted */
-    GHashTable *permanent;    /* and one of those that belong to their node, and so do not end by themselves */
-} Protected;
-
 struct Fleet {
     const char *namespace;
     const char *target_namespace;
@@ -58,11 +54,14 @@ struct Fleet {
     int64_t slot_grace; /* how long a deleted Node keeps its slot */
 
     GHashTable *objects[KIND_COUNT]; /* by key: a FleetNode, Pool, DpuSet, FleetPolicy, Request, ReadGrant or Object */
-    GHashTable *claims;              /* a card's device name to the nodes that have it in their inventory */
-    GHashTable *devices;             /* and to the keys of its DPUDevices */
-    GHashTable *discovered;          /* a node's name to the keys of the DPUDevices that were made for it */
-    GHashTable *devices_by_host;     /* and to the keys of those that name it as their host */
-    GHashTable *devices_with_host;   /* a card's device name to the keys of those that name any */
+    char *samples[KIND_COUNT];       /* see compact_text_new() */
+    Index *claims;                   /* the nodes that have a card, by its device name */
+    Index *devices;                  /* DPUDevices, by their card's device name */
+    Index *devices_with_host;        /* the same, of those that name a host */
+    Index *devices_by_host;          /* by the name of that host */
+    Index *devices_by_discoverer;    /* by the node for which Refit made them */
+    Index *devices_by_secret;        /* by their bmcCredentialSecretName */
+    Index *jobs_by_subject;          /* the hooks' Jobs, by their LABEL_SUBJECT */
     GHashTable *unknown_hosts;       /* the set of names that DPUDevices give as their host, and no Node has */
     GHashTable *protected;           /* policy name to Protected */
     GHashTable *image_problems;      /* see render_image_key(); why that image could not be pinned */
@@ -125,16 +124,12 @@ const Object *fleet_device(const Fleet *fleet, const char *serial, const char *n
 /* Records a pod that POLICY waits for, or with a NULL JSON, that it is gone. */
 void fleet_update_protected(Fleet *fleet, const char *policy, const char *key, Json *json);
 Protected *fleet_protected(Fleet *fleet, const char *policy);
-/* Of the pods that NODE has to wait for, the first by name; or NULL. */
-const char *protected_first_pod(const Protected *protected, const Node *node);
 
 /* The slots in the ledger's ConfigMap; empty if there is none. */
 Json *ledger_slots(Json *ledger);
 
 /* Takes NODE, which may be NULL, out of its cohort until the next fleet_assign(). */
 void fleet_unassign(Fleet *fleet, FleetNode *node);
-/* Lists each node's cards anew, if a DPUDevice has named another host. */
-void fleet_relist_cards(Fleet *fleet);
 /* Brings each node's pool, policy, sets and wanted target up to date. */
 void fleet_assign(Fleet *fleet);
 /* Whether NODE's wanted target is final, and may be written to it. */

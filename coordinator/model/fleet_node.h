@@ -93,6 +93,7 @@ typedef struct {
     const Fleet *fleet;
     Labels *annotations;    /* those of the fleet's annotation_keys */
     size_t annotation_keys; /* how many of those there were at the time */
+    CompactText *inventory; /* that annotation, which `object` therefore lacks; or NULL */
     GArray *cards;
     Slot slot;
     UpdateState state;
@@ -132,6 +133,7 @@ typedef struct {
     ForeignHold request_hold; /* that one has begun, and has no slot */
     bool loan_in_doubt;       /* its slot is lent to one that has not been seen */
     bool lacks_protocol;      /* its agent cannot read the wanted config */
+    bool secrets_withheld;    /* the wanted config has Secrets that its pool may not give it */
     bool lacks_grant;         /* it may be admitted, in its turn, but cannot read its target yet */
     bool cut_off;             /* its agent would fail to read a part of its target that has no grant */
     bool bmc_refuses;         /* a BMC of its cards could not be used, and nothing has changed since */
@@ -148,77 +150,14 @@ typedef struct {
     for (Card *card = (Card *)(void *)(node)->cards->data;                                                             \
          card && card < (Card *)(void *)(node)->cards->data + (node)->cards->len; card++)
 
-/* Takes OBJECT. fleet_node_read_cards() must follow. */
+/* Takes OBJECT, and forgets the node's cards, inventory and annotations. */
 void fleet_node_set(FleetNode *node, Node *object);
-/* Lists the cards with the serials NAMED, and those that it reports, unless WITH_HOST has their device's name. */
-void fleet_node_read_cards(FleetNode *node, const GPtrArray *named, GHashTable *with_host);
-/* Takes the node's word on what CARD runs. */
-void fleet_node_believe(const FleetNode *node, Card *card);
 void fleet_node_free(FleetNode *node);
 
-Card *fleet_node_card(const FleetNode *node, const char *serial);
-
-bool fleet_node_is_adopted(const FleetNode *node);
-/* Whether the target that it should have is not the one in its annotations. */
-bool fleet_node_needs_retarget(const FleetNode *node);
-bool fleet_node_changes_config(const FleetNode *node);
-/* Whether what it should run is what it runs, so that naming it again disrupts nothing. */
-bool fleet_node_only_goes_back(const FleetNode *node);
-bool card_changes(const Card *card);
-/* Whether it may not run what its record says. */
-bool card_is_in_doubt(const Card *card);
-/* Whether it is installed in its node's next maintenance, whatever the node says that it needs. */
-bool card_is_due_without_asking(const Card *card);
-/* Whether the host has work on its config, or on CARD: for a new target, or to repair or go back to the present one. */
-bool fleet_node_works_on_config(const FleetNode *node);
-bool fleet_node_works_on_card(const FleetNode *node, const Card *card);
-/* Who else works on it at NOW, or NULL. With a NOW of 0, holds that end by themselves have. */
-const ForeignHold *fleet_node_foreign_hold(const FleetNode *node, int64_t now);
-/* Whether that keeps it from serving. An operator that marks a node and waits for its NodeMaintenance does not. */
-bool fleet_node_is_taken_by_other(const FleetNode *node, int64_t now);
-/* Whether its kubelet was not Ready before this update, and still is not. */
-bool fleet_node_stays_down(const FleetNode *node);
-/* Whether it counts as updated to CONFIG, by upstream's rule: one that has drifted does not. */
-bool fleet_node_is_done_with(const FleetNode *node, const char *config);
-/* Whether it runs all that it should. */
-bool fleet_node_is_updated(const FleetNode *node);
-/* Whether its present target has failed on it, on the host, in a hook, or by leaving it not Ready. */
-bool fleet_node_failed_target(const FleetNode *node);
-/* Whether that target has failed on its host, and a retry has not ended yet. */
-bool fleet_node_tries_again(const FleetNode *node);
-/* Whether it has the taint for new nodes, and has never served. */
-bool fleet_node_is_new(const FleetNode *node);
-/* Whether its host has a config from another controller, and its agent does not know yet that it has to ask. */
-bool fleet_node_is_ungated(const FleetNode *node);
-/* Whether hooks or a node effect are left over that no request of its agent will end. */
-bool fleet_node_needs_release(const FleetNode *node);
-/* Whether it was uncordoned, or has registered again, after its update began on a drained host. */
-bool fleet_node_needs_second_drain(const FleetNode *node);
-/* Whether an update has begun on it that keeps it from serving, with a slot or without. */
-bool fleet_node_is_disrupted(const FleetNode *node);
-/* Whether it needs that second drain and has no slot: etcd was restored, or its Node was gone for too long. */
-bool fleet_node_has_lost_its_slot(const FleetNode *node);
-/* Whether its drain request has been answered, and its agent cannot start before it has said so on the Node. */
-bool fleet_node_has_unused_answer(const FleetNode *node);
 /* A hash of the boot id that its kubelet reports; 0 if there is none. */
 int64_t fleet_node_kubelet_boot(const FleetNode *node);
-/* When it has waited drain.closeAfter for the pods of waitForPods; 0 if it does not wait for them. */
-int64_t fleet_node_closes_at(const FleetNode *node);
-/* Whether a surge is to take it away, and no update of its own has to end first. */
-bool fleet_node_is_due_to_retire(const FleetNode *node);
+/* Whether an install through a BMC has begun for its drain request. That happens before the request is answered. */
+bool node_bmc_has_begun(const Node *object);
 
 /* Replaces an interned string. */
 void intern_into(char **slot, const char *text);
-
-/* Whether changing it may reboot its host. */
-bool card_may_reboot_host(const Card *card);
-/* Whether its host is drained for that, though its set's node effect is not a drain. */
-bool card_may_force_drain(const Card *card);
-
-/* The names of a card's DPUDevice and DPU. */
-char *card_device_name(const char *serial);
-char *card_dpu_name(const FleetNode *node, const char *serial);
-/* The labels that a card's DPUDevice gets. */
-Json *card_device_labels(const FleetNode *node, const char *serial);
-/* A card's entry in the node's inventory; NULL if there is none, or the node is not believed. */
-Json *card_facts(const FleetNode *node, const char *serial);

@@ -169,7 +169,7 @@ void requests_update(Fleet *fleet, const char *key, Json *json)
     g_hash_table_remove(objects, key);
     if (!after)
         return;
-    g_hash_table_insert(objects, g_strdup(key), after);
+    g_hash_table_insert(objects, after->object.key, after);
     index_request(fleet, after, true);
     g_hash_table_add(fleet->requests.due, g_strdup(key));
 }

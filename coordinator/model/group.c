@@ -36,3 +36,12 @@ bool group_is_rendering(const Group *group)
 {
     return group->awaits_image || (group_next_target(group) && !str_equal(group_next_target(group), group->target));
 }
+
+Wait *group_wait_for_resume(const Group *group, bool explain)
+{
+    const Object *object = &group->object;
+    return wait_take(REASON_PAUSED,
+                     explain ? g_strdup_printf("%s %s is paused; refitctl resume %s goes on",
+                                               object->namespace ? "DPUSet" : "pool", object->key, object->name)
+                             : NULL);
+}

@@ -40,3 +40,6 @@ const char *group_next_target(const Group *group);
 
 /* Whether its target is about to change, so that its nodes should wait and take both changes at once. */
 bool group_is_rendering(const Group *group);
+
+/* What a node waits for while GROUP is paused. It has a message only with EXPLAIN. */
+Wait *group_wait_for_resume(const Group *group, bool explain);

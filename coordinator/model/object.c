@@ -4,21 +4,6 @@
 #include "common/kube/resource.h"
 #include "common/util/text.h"
 
-/* Half the text of a card's objects is these, in their conditions. JSON has no control characters of its own. */
-static const char *const abbreviations[][2] = {
-    {"{\"lastTransitionTime\":\"", "\001"},
-    {"\",\"message\":\"\",\"reason\":\"AsExpected\",\"status\":\"", "\002"},
-};
-
-static char *convert(const char *text, bool expanding)
-{
-    g_autoptr(GString) converted = g_string_new(text);
-    for (size_t i = 0; i < G_N_ELEMENTS(abbreviations); i++)
-        text_replace(converted, abbreviations[i][expanding], abbreviations[i][!expanding]);
-    /* A copy, since a GString rounds its size up. */
-    return g_strdup(converted->str);
-}
-
 void object_done(Object *object)
 {
     g_free(object->key);
@@ -26,49 +11,84 @@ void object_done(Object *object)
     g_free(object->uid);
     g_free(object->version);
     labels_free(object->labels);
-    g_free(object->text);
+    compact_text_free(object->text);
     g_free(object->inputs);
 }
 
-void object_set(Object *object, const char *key, Json *json, bool with_body)
+static Json *keep_parts(Json *json, bool with_body)
 {
     Json *metadata = json_at(json, "metadata");
-    g_autoptr(Json) annotations = json_copy(json_at(metadata, "annotations"));
+    Json *annotations = json_copy(json_at(metadata, "annotations"));
     if (annotations)
         json_set(annotations, "kubectl.kubernetes.io/last-applied-configuration", NULL);
-    g_autoptr(Json) kept = json_of("metadata", json_of("annotations", json_ref(annotations), "finalizers",
-                                                       json_ref(json_at(metadata, "finalizers")), "generation",
-                                                       json_ref(json_at(metadata, "generation"))));
+    Json *kept =
+        json_of("metadata", json_of("annotations", annotations, "finalizers", json_ref(json_at(metadata, "finalizers")),
+                                    "generation", json_ref(json_at(metadata, "generation"))));
     if (with_body)
         STRV_FOREACH (part, STRV("spec", "status", "data"))
             json_set(kept, part, json_ref(json_at(json, part)));
+    return kept;
+}
 
+/* Takes LABELS and TEXT. */
+static void fill(Object *object, const char *key, Json *json, Labels *labels, CompactText *text)
+{
+    Json *metadata = json_at(json, "metadata");
     Object fresh = {
-        .key = g_strdup(key),
+        .key = g_steal_pointer(&object->key) ?: g_strdup(key),
         .namespace = resource_namespace(json) ? g_ref_string_new_intern(resource_namespace(json)) : NULL,
         .uid = json_strdup_at(metadata, "uid"),
         .version = json_strdup_at(metadata, "resourceVersion"),
-        .labels = labels_new(json_at(metadata, "labels")),
+        .labels = labels,
         .created = text_parse_time(resource_annotation(json, ANNOTATION_CREATED)
                                        ?: json_string_at(metadata, "creationTimestamp")),
         .deleting = json_at(metadata, "deletionTimestamp") != NULL,
-        .deleted = text_parse_time(json_string_at(json, "metadata", "deletionTimestamp")),
-        .text = convert(json_format(kept), false),
+        .deleted = text_parse_time(json_string_at(metadata, "deletionTimestamp")),
+        .text = text,
     };
-    fresh.name = strchr(key, '/') ? strchr(fresh.key, '/') + 1 : fresh.key;
+    fresh.name = strchr(fresh.key, '/') ? strchr(fresh.key, '/') + 1 : fresh.key;
     object_done(object);
     *object = fresh;
 }
 
+void object_set(Object *object, const char *key, Json *json, bool with_body)
+{
+    g_autoptr(Json) kept = keep_parts(json, with_body);
+    fill(object, key, json, labels_new(json_at(json, "metadata", "labels")), compact_text_new(json_format(kept), NULL));
+}
+
+void object_set_compact(Object *object, const char *key, Json *json, const char *const *key_labels, char **sample)
+{
+    Json *labels = json_at(json, "metadata", "labels");
+    g_autoptr(Json) kept = keep_parts(json, true);
+    json_set(json_at(kept, "metadata"), "labels", json_is_object(labels) ? json_ref(labels) : NULL);
+    g_autoptr(Json) at_hand = json_map();
+    STRV_FOREACH (label, key_labels)
+        json_set(at_hand, label, json_ref(json_at(labels, label)));
+    fill(object, key, json, labels_new(at_hand), compact_text_new(json_format(kept), sample));
+}
+
 Json *object_json(const Object *object)
 {
-    g_autofree char *text = object ? convert(object->text, true) : NULL;
+    g_autofree char *text = object ? compact_text_expand(object->text) : NULL;
     Json *json = text ? json_parse(text, NULL) : NULL;
-    if (json) {
+    if (json)
         json_set(json_at(json, "metadata"), "name", json_text(object->name));
+    if (json && !json_at(json, "metadata", "labels"))
         json_set(json_at(json, "metadata"), "labels", labels_to_json(object->labels));
-    }
     return json;
+}
+
+Labels *object_labels(const Object *object)
+{
+    g_autoptr(Json) json = object_json(object);
+    return labels_new(json_at(json, "metadata", "labels"));
+}
+
+bool object_mentions(const Object *object, const char *word)
+{
+    g_autofree char *text = compact_text_expand(object->text);
+    return strstr(text, word) != NULL;
 }
 
 bool object_is_rendered(const char *name, Json *json)

@@ -52,13 +52,22 @@ PodRules *pod_rules_new(Json *spec, bool evicts, GError **error)
                         evicts,
                         json_bool_at(spec, "force"),
                         json_bool_at(spec, "deleteEmptyDir"),
-                        CLAMP(json_int_at(spec, "timeoutSeconds"), 0, INT32_MAX) * SECOND};
+                        .timeout = CLAMP(json_int_at(spec, "timeoutSeconds"), 0, INT32_MAX) * SECOND};
     if (!rules->selector)
         return NULL;
     JSON_FOREACH (filter, json_at(spec, "podEvictionFilters"))
         if (!add_filter(rules, json_string_at(filter, "byResourceNameRegex") ?: "", error))
             return NULL;
     return g_steal_pointer(&rules);
+}
+
+PodRules *pod_rules_for_stragglers(PodRules *rules)
+{
+    PodRules *copy = g_rc_box_dup(sizeof *rules, rules);
+    copy->selector = json_ref(rules->selector);
+    copy->resources = g_ptr_array_ref(rules->resources);
+    copy->only_stragglers = true;
+    return copy;
 }
 
 bool pod_rules_empty_node(const PodRules *rules)
@@ -100,6 +109,9 @@ PodFate pod_rules_fate(const PodRules *rules, Json *pod, const Policy *policy)
     g_autoptr(Labels) labels = labels_new(json_at(pod, "metadata", "labels"));
     if (pod_has_finished(pod) || !selector_matches(rules->selector, labels) ||
         (rules->resources->len && !requests_resource(rules, pod)))
+        return POD_STAYS;
+    /* Any other was put there on purpose, and may be the requestor's, at work. */
+    if (rules->only_stragglers && (pod_tolerates_cordon(pod) || !pod_was_scheduled(pod)))
         return POD_STAYS;
     if (!rules->evicts)
         return pod_belongs_to_node(pod) && selector_is_empty(rules->selector) ? POD_STAYS : POD_PROTECTED;

@@ -10,11 +10,14 @@ typedef struct {
     bool evicts;          /* otherwise the pods are left to end */
     bool force;
     bool deletes_empty_dirs;
-    int64_t timeout; /* 0 for none */
+    bool only_stragglers; /* only pods that the scheduler has bound in spite of the cordon */
+    int64_t timeout;      /* 0 for none */
 } PodRules;
 
 /* SPEC is a `drainSpec` if EVICTS, and otherwise a `waitForPodCompletion`. */
 G_GNUC_WARN_UNUSED_RESULT PodRules *pod_rules_new(Json *spec, bool evicts, GError **error);
+/* RULES, for the time after their drain. */
+PodRules *pod_rules_for_stragglers(PodRules *rules);
 PodRules *pod_rules_ref(PodRules *rules);
 void pod_rules_unref(PodRules *rules);
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "coordinator/model/fleet_node.h"
+#include "coordinator/model/node_update.h"
 
 /* Sets `wanted`, once the node has its pool and its target. */
 void reboot_assign(FleetNode *node);

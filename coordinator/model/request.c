@@ -61,6 +61,7 @@ Request *request_new(const char *key, Json *json)
     object_set(&request->object, key, json, true);
     request->waits = read_rules(request, json_at(spec, "waitForPodCompletion"), false);
     request->drain = read_rules(request, json_at(spec, "drainSpec"), true);
+    request->stragglers = request->drain && request->cordons ? pod_rules_for_stragglers(request->drain) : NULL;
     return request;
 }
 
@@ -78,6 +79,7 @@ void request_free(Request *request)
     g_free(request->owners);
     pod_rules_unref(request->waits);
     pod_rules_unref(request->drain);
+    pod_rules_unref(request->stragglers);
     g_free(request);
 }
 

@@ -41,6 +41,7 @@ typedef struct {
     int64_t wait_start;
     PodRules *waits; /* each NULL if it has none */
     PodRules *drain;
+    PodRules *stragglers; /* what is left of DRAIN once it is Ready */
     RequestStage stage;
     bool cordons;
     bool now;

@@ -2,7 +2,7 @@
 /* The fleet's NodeMaintenances and requested reboots: which node has which, and what is due to be written or told. */
 #pragma once
 
-#include "coordinator/model/fleet_node.h"
+#include "coordinator/model/node_update.h"
 
 /* For an Event. */
 typedef struct {

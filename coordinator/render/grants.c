@@ -171,7 +171,8 @@ static GPtrArray *list_own_roles(const Fleet *fleet, const FleetNode *node)
     if (node->pool && !node->conflicting_pool) {
         g_autofree char *for_secrets = grant_group_role(fleet->target_namespace, &node->pool->group);
         add_once(roles, grant_group_role(NULL, &node->pool->group));
-        add_once(roles, table_get(fleet->grants.roles, for_secrets) ? g_steal_pointer(&for_secrets) : NULL);
+        if (table_get(fleet->grants.roles, for_secrets) && !node->pool->withholds_secrets)
+            add_once(roles, g_steal_pointer(&for_secrets));
     }
     CARD_FOREACH (card, node)
         add_once(roles, follows_set(card) ? grant_group_role(fleet->target_namespace, &card->set->group) : NULL);

@@ -89,6 +89,14 @@ static bool blame_secret(const GPtrArray *inputs, const GPtrArray *blanks, GErro
     return name ? fail_prefix(error, "HostConfig %s: ", name) : false;
 }
 
+static bool has_secrets(const GPtrArray *blanks)
+{
+    ARRAY_FOREACH (const Blank, blank, blanks)
+        if (blank->secret)
+            return true;
+    return false;
+}
+
 static Json *new_target_secret(const Fleet *fleet, const Group *group, const char *name)
 {
     Json *secret = resource_new_object(&RESOURCE_SECRET, fleet->target_namespace, name);
@@ -125,6 +133,10 @@ static bool render_pool(const Fleet *fleet, Pool *pool, GError **error)
     g_autoptr(Json) values = blanks ? secrets_pin(fleet, blanks, error) : NULL;
     if (!values)
         return blame_secret(inputs, blanks, error);
+    g_autofree char *weakness =
+        has_secrets(blanks) && !pool->trusts_labels ? pool_find_weakness(pool, fleet->objects[KIND_POLICY]) : NULL;
+    if (weakness)
+        return fail(error, ERROR_INVALID_CONFIG, "%s", weakness);
     g_autoptr(Config) pinned = config->blank ? config_new(spec, error) : NULL;
     if (config->blank && !pinned)
         return false;

@@ -8,7 +8,6 @@
 #define GRACE MINUTE
 /* A Job's logs last this long, and its outcome is safe with a coordinator that is back by then. */
 #define KEPT_FOR G_TIME_SPAN_DAY
-#define LABEL_SUBJECT "refit.dev/subject"
 /* A node can reset its own record of runs, and so ask for Jobs without end. */
 enum {
     MESSAGE_LIMIT = 400,
@@ -23,10 +22,7 @@ static char *subject_of(const HookCall *call)
 static bool has_had_too_many(const HookCall *call)
 {
     g_autofree char *subject = subject_of(call);
-    size_t count = 0;
-    FLEET_FOREACH (const Object, job, call->fleet, KIND_JOB)
-        count += subject && str_equal(labels_get(job->labels, LABEL_SUBJECT), subject);
-    return count >= MAX_JOBS_PER_NODE;
+    return index_count(call->fleet->jobs_by_subject, subject) >= MAX_JOBS_PER_NODE;
 }
 
 static void add_environment(const HookCall *call, const char *point, Json *container)

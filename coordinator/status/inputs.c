@@ -32,7 +32,7 @@ static void add(GHashTable *inputs, Kind kind, const Object *object)
 static void add_secrets(GHashTable *inputs, const Fleet *fleet, const Object *host_config)
 {
     /* A config can be large, and few name a Secret. */
-    g_autoptr(Json) json = strstr(host_config->text, "\"secret\"") ? object_json(host_config) : NULL;
+    g_autoptr(Json) json = object_mentions(host_config, "\"secret\"") ? object_json(host_config) : NULL;
     JSON_FOREACH (file, json_at(json, "spec", "files"))
         add(inputs, KIND_PAYLOAD,
             fleet_get(fleet, KIND_PAYLOAD, fleet->namespace, json_string_at(file, "secret", "name")));

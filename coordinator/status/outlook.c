@@ -62,7 +62,7 @@ Wait *outlook_render_problem(const Fleet *fleet, const Writer *writer, const Gro
                               ?: refusal_of(fleet, writer, KIND_TARGET, fleet->target_namespace, next);
     if (fleet->grants.problem && !refusal)
         return wait_new(REASON_API_REFUSED, "%s", fleet->grants.problem);
-    return refusal               ? wait_new(REASON_API_REFUSED, " cannot create %s: %s", next, refusal)
+    return refusal               ? wait_new(REASON_API_REFUSED, "cannot create %s: %s", next, refusal)
            : group->awaits_image ? NULL
                                  : wait_copy(group->render_problem);
 }

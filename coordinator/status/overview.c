@@ -4,6 +4,10 @@
 #include "common/util/text.h"
 #include "coordinator/status/inputs.h"
 
+enum {
+    NODE_NAME_LIMIT = 253
+};
+
 static const RecordField row_fields[] = {
     RECORD_FIELD(OverviewRow, first_node, "first", STRING, .required = true),
     RECORD_FIELD(OverviewRow, nodes, "nodes", STRING_MAP),
@@ -134,6 +138,27 @@ static void add_rows(GPtrArray *rows, const Usage *usage, const Cohort *cohort)
             record_set_text(&row->first_node, node->name);
         g_hash_table_insert(row->nodes, g_strdup(node->name),
                             verdict.since ? text_format_time(verdict.since, false) : g_strdup(""));
+    }
+}
+
+/* A NodeMaintenance for a misspelt name would otherwise wait unseen. */
+static void add_unknown_nodes(GPtrArray *rows, const Fleet *fleet)
+{
+    TABLE_FOREACH (const GPtrArray, requests, fleet->requests.by_node) {
+        const Request *request = requests->pdata[0];
+        if (fleet_node(fleet, request->node))
+            continue;
+        ARRAY_FOREACH (const Request, other, requests)
+            request = request_goes_before(other, request) ? other : request;
+        OverviewRow *row = record_new(&ROW_RECORD);
+        row->first_node = text_printable(request->node, NODE_NAME_LIMIT);
+        row->standing = STANDING_BLOCKED;
+        row->code = g_strdup(reason_name(REASON_INVALID_REQUEST));
+        row->message = g_strdup_printf("there is no such Node; maintenance requested by %s, in %s", request->by,
+                                       request->object.key);
+        row->fix = g_strdup("delete the NodeMaintenance, unless that Node is yet to join");
+        g_hash_table_insert(row->nodes, g_strdup(row->first_node), text_format_time(request->object.created, false));
+        g_ptr_array_add(rows, row);
     }
 }
 
@@ -269,6 +294,7 @@ Overview *overview_new(const Usage *usage, const Writer *writer)
         g_ptr_array_add(overview->policies, describe_policy(usage, policy));
     COHORT_FOREACH (cohort, fleet)
         add_rows(overview->rows, usage, cohort);
+    add_unknown_nodes(overview->rows, fleet);
     g_ptr_array_sort(overview->rows, compare_by_first_string);
     overview->settled = writer && !fleet->unsettled;
     if (overview->settled)

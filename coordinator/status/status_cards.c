@@ -49,10 +49,10 @@ Json *status_card_facts(const FleetNode *node, const Card *card)
                    model ? json_text(model->name) : NULL);
 }
 
-static void patch_labels(const Labels *present, Json *wanted, Json *patch)
+static void patch_labels(Json *present, Json *wanted, Json *patch)
 {
     JSON_FOREACH_MEMBER (key, value, wanted)
-        if (!str_equal(labels_get(present, key), json_as_string(value)))
+        if (!str_equal(json_string_at(present, key), json_as_string(value)))
             json_set(json_ensure(json_at(patch, "metadata"), "labels", json_map), key, json_ref(value));
 }
 
@@ -73,7 +73,7 @@ static void create_device(Writer *writer, const FleetNode *node, const Card *car
     g_autoptr(Json) earlier = object_json(parked);
     Json *device = resource_new_object(&RESOURCE_DPU_DEVICE, namespace, name);
     json_set(json_at(device, "metadata"), "labels",
-             parked ? labels_to_json(parked->labels) : card_device_labels(node, card->serial));
+             parked ? json_ref(json_at(earlier, "metadata", "labels")) : card_device_labels(node, card->serial));
     json_set(json_at(device, "metadata"), "annotations", json_ref(json_at(earlier, "metadata", "annotations")));
     json_set(device, "spec", json_ref(json_at(earlier, "spec")) ?: json_of("serialNumber", json_text(card->serial)));
     resource_annotate(device, ANNOTATION_DISCOVERED, node->name);
@@ -88,8 +88,7 @@ static bool sync_device(const Fleet *fleet, Writer *writer, const FleetNode *nod
     const Object *parked = fleet_get(fleet, KIND_DEVICE, fleet->namespace, name);
     g_autoptr(Json) parked_json = object_json(parked);
     bool moves = resource_annotation(parked_json, ANNOTATION_DISCOVERED) && !str_equal(namespace, fleet->namespace);
-    const GPtrArray *discovered = g_hash_table_lookup(fleet->discovered, node->name);
-    if (!device && discovered && discovered->len >= MAX_DEVICES_PER_NODE)
+    if (!device && index_count(fleet->devices_by_discoverer, node->name) >= MAX_DEVICES_PER_NODE)
         return true;
     if (!device || (moves && device == parked)) {
         create_device(writer, node, card, namespace, parked);
@@ -101,7 +100,7 @@ static bool sync_device(const Fleet *fleet, Writer *writer, const FleetNode *nod
     g_autoptr(Json) json = object_json(device);
     g_autoptr(Json) labels = card_device_labels(node, card->serial);
     g_autoptr(Json) patch = resource_new_patch(device->version);
-    patch_labels(device->labels, labels, patch);
+    patch_labels(json_at(json, "metadata", "labels"), labels, patch);
     /* Nothing would ever read the card again, to correct it. */
     if (!fleet->through_bmc && card->reading)
         resource_annotate(patch, ANNOTATION_READ_BACK, NULL);
@@ -120,13 +119,12 @@ static bool sync_device(const Fleet *fleet, Writer *writer, const FleetNode *nod
     Json *conditions = json_list();
     condition_add(conditions, json_at(json, "status"), "Discovered", true, NULL, NULL);
     condition_add(conditions, json_at(json, "status"), "Ready", !problem, problem ? "RshimUnavailable" : NULL, problem);
-    Json *status =
-        json_of("serialNumber", json_text(card->serial), "opn",
-                matching(facts, "partNumber", "^[0-9]{3}-[A-Z0-9]{5}-[A-Z0-9]{4}-[A-Z0-9]{3}$"), "psid",
-                matching(facts, "psid", "^MT_?[A-Z0-9]+$"), "pciAddress",
-                json_ref(json_at(labels, DPF_PREFIX "dpudevice-pciAddress")), "pf0Name",
-                json_ref(json_at(labels, DPF_PREFIX "dpudevice-pf0-name")), "dpuType", dpu_type(facts), "dpuMode",
-                word(facts, "mode"), "bmcIp", json_ref(json_at(json, "spec", "bmcIp")), "conditions", conditions);
+    Json *status = json_of(
+        "serialNumber", json_text(card->serial), "opn",
+        matching(facts, "partNumber", "^[0-9]{3}-[A-Z0-9]{5}-[A-Z0-9]{4}-[A-Z0-9]{3}$"), "psid",
+        matching(facts, "psid", "^MT_?[A-Z0-9]+$"), "pciAddress", json_ref(json_at(labels, LABEL_PCI_ADDRESS)),
+        "pf0Name", json_ref(json_at(labels, DPF_PREFIX "dpudevice-pf0-name")), "dpuType", dpu_type(facts), "dpuMode",
+        word(facts, "mode"), "bmcIp", json_ref(json_at(json, "spec", "bmcIp")), "conditions", conditions);
     return writer_set_status(writer, KIND_DEVICE, device, json_at(json, "status"), status) && !moves;
 }
 
@@ -176,7 +174,7 @@ static Json *mutable_spec(const FleetNode *node, const Card *card, Json *labels,
 {
     Json *node_labels = !present || labels_are_due(node, card) ? json_at(card->set->template, "cluster", "nodeLabels")
                                                                : json_at(present, "cluster", "nodeLabels");
-    return json_of("pciAddress", json_ref(json_at(labels, DPF_PREFIX "dpudevice-pciAddress")), "nodeEffect",
+    return json_of("pciAddress", json_ref(json_at(labels, LABEL_PCI_ADDRESS)), "nodeEffect",
                    json_copy(card->set->effect) ?: json_of("drain", json_flag(true)), "cluster",
                    json_of("nodeLabels", json_copy(node_labels)));
 }
@@ -232,7 +230,8 @@ static bool sync_own_node(const Fleet *fleet, Writer *writer, const char *name, 
     g_autoptr(Json) earlier = signature_read(own, ANNOTATION_DPU_LABELS);
     g_autoptr(Json) record = json_map();
     g_autoptr(Json) patch = resource_new_patch(own->object->version);
-    patch_labels(own->object->labels, wanted, patch);
+    g_autoptr(Json) present = labels_to_json(own->object->labels);
+    patch_labels(present, wanted, patch);
     JSON_FOREACH (key, json_at(earlier, "keys"))
         if (json_as_string(key) && !json_at(wanted, json_as_string(key)))
             json_object_object_add(json_ensure(json_at(patch, "metadata"), "labels", json_map), json_as_string(key),
@@ -248,7 +247,7 @@ static bool sync_spec(Writer *writer, const FleetNode *node, const Card *card, c
     g_autoptr(Json) labels = dpu_labels(node, card);
     g_autoptr(Json) spec = mutable_spec(node, card, labels, json_at(json, "spec"));
     g_autoptr(Json) patch = resource_new_patch(dpu->version);
-    patch_labels(dpu->labels, labels, patch);
+    patch_labels(json_at(json, "metadata", "labels"), labels, patch);
     JSON_FOREACH_MEMBER (field, value, spec)
         if (!json_object_equal(value, json_at(json, "spec", field)))
             json_set(json_ensure(patch, "spec", json_map), field,
@@ -306,7 +305,7 @@ static bool sync_missing_dpu(const Fleet *fleet, Writer *writer, const FleetNode
 {
     g_autofree char *name = card_dpu_name(node, card->serial);
     const Object *dpu = fleet_get(fleet, KIND_DPU, card->missing_from->group.object.namespace, name);
-    if (!dpu || dpu->deleting || node->state == UPDATE_STARTED || !node->object->annotations[ANNOTATION_INVENTORY])
+    if (!dpu || dpu->deleting || node->state == UPDATE_STARTED || !node->inventory)
         return true;
     g_autoptr(Json) json = object_json(dpu);
     Json *present = json_at(json, "status");
@@ -366,8 +365,7 @@ static bool is_dpu_needed(const Fleet *fleet, const Object *dpu)
     bool set_lives = set && !set->group.object.deleting;
     /* Nothing is known while a set is invalid or a node is away or silent, and under OnDelete a deleted DPU costs a
      * flash. */
-    if (!labels_get(dpu->labels, LABEL_SET_NAME) ||
-        (set_lives && (set->group.problem || (node && !node->object->annotations[ANNOTATION_INVENTORY]))))
+    if (!labels_get(dpu->labels, LABEL_SET_NAME) || (set_lives && (set->group.problem || (node && !node->inventory))))
         return true;
     if (!node)
         return set_lives;
@@ -377,7 +375,7 @@ static bool is_dpu_needed(const Fleet *fleet, const Object *dpu)
         return !card->set || str_equal(card->set->group.object.namespace, dpu->namespace);
     g_autofree char *device_name = card_device_name(card->serial);
     return set_lives && !card->present && !g_hash_table_contains(fleet->claims, device_name) &&
-           !has_card_at(node, labels_get(dpu->labels, DPF_PREFIX "dpudevice-pciAddress"));
+           !has_card_at(node, labels_get(dpu->labels, LABEL_PCI_ADDRESS));
 }
 
 /* Whether sync_dpu() looks after it. Any other that someone deletes just goes. */
@@ -405,7 +403,7 @@ void status_collect_cards(Fleet *fleet, Writer *writer)
         const FleetNode *node = fleet_node(fleet, labels_get(device->labels, LABEL_NODE));
         /* Users put a BMC's address there, so a device goes only once another card has taken its place. */
         if (g_hash_table_contains(fleet->claims, device->name) || !node ||
-            !has_card_at(node, labels_get(device->labels, DPF_PREFIX "dpudevice-pciAddress")))
+            !has_card_at(node, labels_get(device->labels, LABEL_PCI_ADDRESS)))
             continue;
         g_autoptr(Json) json = object_json(device);
         if (!resource_annotation(json, ANNOTATION_DISCOVERED))

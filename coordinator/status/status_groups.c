@@ -104,7 +104,8 @@ static Json *pool_status(const Fleet *fleet, const Writer *writer, const Usage *
     /* Its earlier targets can have Secrets too. */
     g_autofree char *role_key = grant_group_role(fleet->target_namespace, &pool->group);
     const ReadGrant *role = table_get(fleet->grants.roles, role_key);
-    g_autofree char *weakness = role && role->names->len ? pool_describe_weak_selector(pool) : NULL;
+    g_autofree char *weakness =
+        role && role->names->len && pool->trusts_labels ? pool_find_weakness(pool, fleet->objects[KIND_POLICY]) : NULL;
     if (weakness)
         condition_add(conditions, present, "SecretsExposed", true, "WeakSelector", weakness);
     if (pool->demands && pool->demands->revision) {

@@ -2,6 +2,7 @@
 """DPUSets, from the manifest to the cards."""
 import hashlib
 import json
+import shutil
 import signal
 
 import pytest
@@ -84,6 +85,27 @@ def test_on_delete_changes_only_the_card_whose_dpu_is_deleted(fleet):
     fleet.api.delete("DPU", "host-1-mthost1x1")
     fleet.await_condition(*SET, "Ready", "False", "Outdated: 1 DPUs")
     assert [card["os"] for card in host.cards] == ["4.9.0", "5"] and fleet.drains("host-1") == 1
+
+
+def test_on_delete_flashes_no_card_whose_host_has_lost_its_record(fleet):
+    host = fleet.add_host("host-1", cards=[{}])
+    fleet.api.apply(image(fleet), flavor(), dpu_set(strategy="OnDelete"))
+    await_cards(fleet)
+    await_ready(fleet)
+    host.agent.stop()
+    shutil.rmtree(host.path("/var/lib/refit"))
+    fleet.api.delete("Node", "host-1")
+    fleet.api.create(objects.node("host-1"))
+    host.agent.start()
+    fleet.await_node("host-1", lambda node: node.inventory and not node.currentDPUs)
+    wait_for(lambda: pushes(host) != [1] or fleet.condition(*SET, "Ready").get("reason") == "Outdated", "a verdict")
+    fleet.await_quiet()
+    assert pushes(host) == [1]
+
+    fleet.api.delete("DPU", "host-1-mthost1x0")
+    wait_for(lambda: pushes(host) == [2], "the install")
+    await_cards(fleet)
+    await_ready(fleet)
 
 
 @pytest.mark.parametrize("selectors", [

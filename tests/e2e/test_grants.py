@@ -91,6 +91,38 @@ def test_a_node_reads_its_pools_targets_and_keeps_only_what_it_runs_when_it_move
     wait_for(lambda: not grants(fleet), "the grants to go")
 
 
+def test_a_pool_that_a_node_can_join_by_its_own_labels_gives_it_no_secret(fleet):
+    own_label = {"matchLabels": {"example.com/tier": "gpu"}}
+    host = fleet.add_host("host", labels=own_label["matchLabels"])
+    first = fleet.roll(pool(), quiet_policy(), host_config(TOKEN), host_secret(token="one"))
+    fleet.api.apply(pool(nodeSelector=own_label))
+    fleet.await_condition("MachineConfigPool", "worker", "RenderDegraded", containing="the label example.com/tier")
+
+    joiner = fleet.add_host("joiner", labels={WORKER: None})
+    client(fleet.plane, "joiner").patch("Node", "joiner", {"metadata": {"labels": own_label["matchLabels"]}})
+    assert "refit.dev/trustNodeLabels" in fleet.await_why("joiner", "InvalidPool")
+    fleet.api.apply(host_secret(token="two"))
+    fleet.await_quiet()
+    await_readable(fleet, "joiner", first)
+    await_readable(fleet, "host", first, f"Secret {first}")
+    assert fleet.target() == first and fleet.order() == ["host"]
+
+    fleet.roll(host_config({"path": "/etc/motd", "text": "no secret"}))
+    assert joiner.read("/etc/motd") == "no secret"
+    trusting = pool(nodeSelector=own_label)
+    trusting["metadata"]["annotations"] = {"refit.dev/trustNodeLabels": "true"}
+    fleet.roll(trusting, host_config(TOKEN))
+    assert host.read("/etc/token") == joiner.read("/etc/token") == "two"
+    fleet.await_condition("MachineConfigPool", "worker", "SecretsExposed")
+
+
+def test_a_label_that_a_policy_sets_is_as_weak_as_that_policys_selector(fleet):
+    fleet.api.apply(pool("gpu"), host_config(TOKEN, role="gpu"), host_secret(token="one"),
+                    quiet_policy(nodeSelector={"matchLabels": {"tier": "gpu"}}, nodeMetadata={"labels": {GPU: ""}}))
+    fleet.await_condition("MachineConfigPool", "gpu", "RenderDegraded", containing="RolloutPolicy default gives")
+    assert fleet.api.list("Secret", "refit-targets") == []
+
+
 def test_a_node_reads_no_other_hosts_cards(fleet):
     hosts = [fleet.add_host(name, cards=[{}], labels={"set": name}) for name in ("a", "b")]
     fleet.add_host("none", labels={"set": "a"})

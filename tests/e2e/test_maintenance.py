@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from lab import objects
-from lab.api import ApiError
+from lab.api import ApiError, path_of
 from lab.cards import await_cards, image, pushes
 from lab.jobs import JobRunner, hook
 from lab.objects import closed_window, dpu_set, flavor, motd, policy, pool, quiet_policy
@@ -116,6 +116,24 @@ def test_a_request_takes_only_what_it_names(fleet):
     assert fleet.pods() == everything - {"gpu"} and fleet.api.get("Node", "a")["spec"]["unschedulable"]
 
 
+def test_a_pod_that_the_scheduler_binds_after_ready_is_evicted_and_the_requestors_own_stays(fleet):
+    add_nodes(fleet, "a", "b")
+    fleet.api.create(maintenance("a", drainSpec={}))
+    await_stage(fleet, "a", "Ready")
+    fleet.add_pod("flasher", "a", owner="Job")
+    fleet.api.patch("Pod", "flasher", {"status": {"conditions": [{"type": "PodScheduled", "status": "True"}]}},
+                    subresource="status")
+    late = objects.pod("late", "a")
+    del late["spec"]["nodeName"]
+    fleet.api.create(late)
+    fleet.api.request("POST", path_of("Pod", "late", None, "binding"), {
+        "apiVersion": "v1", "kind": "Binding", "metadata": {"name": "late"}, "target": {"kind": "Node", "name": "a"}})
+    wait_for(lambda: "late" not in fleet.pods(), "the eviction", timeout=20)
+    fleet.fail_over()
+    fleet.await_quiet()
+    assert fleet.pods() == {"flasher"} and ready_of(fleet.api.get(KIND, "a"))["status"] == "True"
+
+
 def test_a_request_that_cannot_be_served_says_why_and_takes_nothing(fleet):
     add_nodes(fleet, "a")
     for name, spec, said in [("nowhere", {"nodeName": "nowhere"}, "there is no Node nowhere"),
@@ -124,6 +142,8 @@ def test_a_request_that_cannot_be_served_says_why_and_takes_nothing(fleet):
                               "not a regular expression")]:
         fleet.api.create(maintenance("a", name, **spec))
         await_stage(fleet, name, "Pending", said)
+    assert "no such Node" in fleet.await_output("nowhere", "status", "--all")
+    assert "no such Node" in fleet.ctl("status", "--all")
     with pytest.raises(ApiError, match="nodeName cannot be changed"):
         fleet.api.patch(KIND, "nowhere", {"spec": {"nodeName": "a"}})
     with pytest.raises(ApiError, match="requestorID"):

@@ -123,6 +123,24 @@ def test_a_request_and_a_config_that_meet_in_a_drain_share_it(fleet, first):
     assert host.read("/etc/motd") == "new" and fleet.drains("host-1") == 1
 
 
+def test_a_config_keeps_the_drain_that_it_shared_with_a_cancelled_request(fleet):
+    host = fleet.add_host("host-1")
+    fleet.add_host("other", labels={WORKER: None})
+    fleet.add_pod("bare", "host-1", owner=None)
+    fleet.api.apply(policy(windows=closed_window()))
+    fleet.await_quiet()
+    ask(fleet, "host-1")
+    target = fleet.render(pool(), motd("new"))
+    fleet.api.apply(policy(disruption={"files": [{"path": "/etc/motd", "actions": [{"type": "Drain"}]}]}))
+    first = fleet.await_node("host-1", lambda node: node.desiredReboot and "DrainBlocked" in node.blockedBy)
+    fleet.ctl("reboot", "--cancel", "host-1")
+    fleet.await_node("host-1", lambda node: node.desiredDrain.startswith("drain")
+                     and node.desiredDrain != first.desiredDrain and "DrainBlocked" in node.blockedBy)
+    fleet.api.delete("Pod", "bare")
+    fleet.await_target(target, ["host-1"])
+    assert (host.read("/etc/motd"), host.reboots(), fleet.drains("host-1")) == ("new", 0, 1)
+
+
 def test_a_request_a_config_and_a_card_cost_one_drain_and_one_reboot(fleet):
     host = fleet.add_host("host-1", cards=[{}])
     fleet.ctl("pause", "host-1")

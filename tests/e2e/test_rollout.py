@@ -206,6 +206,20 @@ def test_the_others_wait_for_the_canary_to_soak(fleet):
     assert all((time_of(name, "since") - time_of(canary, "time")).total_seconds() >= 1 for name in others)
 
 
+def test_a_rollback_has_a_canary_but_no_soak(fleet):
+    InstantAgents(fleet, names(3))
+    good = fleet.roll(pool(maxUnavailable=3), motd("good"))
+    fleet.roll(motd("bad"))
+    fleet.api.apply(policy(canary={"nodes": 1, "soak": "1h"}))
+    fleet.await_quiet()
+    fleet.history.clear()
+    fleet.ctl("rollback", "worker")
+    fleet.await_target(good, timeout=20)
+    canary, second, _ = fleet.order()
+    steps = [(view.name, bool(view.slot)) for view in fleet.history]
+    assert steps.index((canary, False), steps.index((canary, True))) < steps.index((second, True))
+
+
 def window(hours_from_now):
     start = datetime.datetime.now(zoneinfo.ZoneInfo("Asia/Kathmandu")) + datetime.timedelta(hours=hours_from_now)
     return [{"days": [start.strftime("%a").lower()], "start": start.strftime("%H:%M"), "timeZone": "Asia/Kathmandu",
