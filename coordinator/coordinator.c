@@ -10,6 +10,7 @@
 #include "coordinator/maintenance/maintenance.h"
 #include "coordinator/maintenance/node_metadata.h"
 #include "coordinator/maintenance/request_objects.h"
+#include "coordinator/model/restored.h"
 #include "coordinator/model/signature.h"
 #include "coordinator/render/grants.h"
 #include "coordinator/render/images.h"
@@ -238,6 +239,7 @@ static void run_pass(void *userdata)
         publish_targets(fleet, self->writer);
     requests_leave_to_operator(fleet, !watch_is_undefined(self->watches[KIND_OPERATOR_CONFIG]));
     fleet_assign(fleet);
+    restored_resume_groups(fleet, self->writer);
     grants_write(fleet, self->writer);
     request_objects_sync(fleet, self->writer, now);
     request_objects_announce(fleet, &self->request_events);

@@ -89,7 +89,8 @@ Fleet *fleet_new(const char *namespace, const char *target_namespace)
                      .unassigned = table_new(NULL),
                      .dpu_sync_queue = table_new(NULL),
                      .metadata_sync_queue = table_new(NULL),
-                     .annotation_keys = json_of(annotation_key(ANNOTATION_NO_SCALE_DOWN), json_flag(true))};
+                     .annotation_keys = json_of(annotation_key(ANNOTATION_NO_SCALE_DOWN), json_flag(true),
+                                                ANNOTATION_EXPORTED_TARGETS, json_flag(true))};
     /* An Object lends the table its key. */
     for (Kind kind = 0; kind < KIND_COUNT; kind++)
         fleet->objects[kind] = g_hash_table_new_full(g_str_hash, g_str_equal, kind == KIND_NODE ? g_free : NULL,

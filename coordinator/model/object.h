@@ -44,5 +44,7 @@ bool object_is_rendered(const char *name, Json *json);
 #define ANNOTATION_IMAGE "refit.dev/image"
 /* On a restored DPUSet, since the older of two gets a card that both select. */
 #define ANNOTATION_CREATED "refit.dev/created"
+/* On a restored Node: see restored.h. */
+#define ANNOTATION_EXPORTED_TARGETS "refit.dev/exportedTargets"
 /* On a DPUDevice that Refit made, and so may move or delete: the node. */
 #define ANNOTATION_DISCOVERED "refit.dev/discoveredOn"

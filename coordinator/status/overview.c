@@ -2,6 +2,7 @@
 #include "coordinator/status/overview.h"
 
 #include "common/util/text.h"
+#include "coordinator/model/restored.h"
 #include "coordinator/status/inputs.h"
 
 enum {
@@ -245,7 +246,9 @@ static OverviewGroup *describe_group(const Usage *usage, const Writer *writer, K
     entry->target = g_strdup(group->target);
     entry->state =
         g_strdup(inputs_have_changed(fleet, kind, group) ? "Rendering" : state_of(group, &summary, unrendered));
+    g_autofree char *doubt = restored_find_doubt(fleet, group);
     entry->note = unrendered        ? json_strdup_at(degraded, "message")
+                  : doubt           ? g_steal_pointer(&doubt)
                   : group->rollback ? describe_rollback(group)
                   : cards           ? g_strdup(cards->message)
                                     : NULL;
