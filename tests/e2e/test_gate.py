@@ -58,7 +58,7 @@ def test_a_repair_that_needs_a_reboot_waits_in_a_paused_pool(fleet):
     fleet.await_quiet()
     host.write("/etc/motd", "drifted")
     await_refusal(fleet, host, "Paused", "drifted")
-    assert "reboot" in fleet.await_why("host-1", "/etc/motd") and "/etc/motd" in fleet.ctl("status")
+    assert "/etc/motd" in fleet.await_why("host-1", "reboot") and "/etc/motd" in fleet.ctl("status")
 
 
 def test_a_retry_waits_at_the_gate(fleet):

@@ -143,6 +143,7 @@ def test_a_secret_rotates_and_shows_nowhere(fleet):
                                                   hashlib.sha256(value).hexdigest()[:12]))
     assert len(fleet.api.get("Secret", second, "refit-targets")["data"]) == 1
 
+    fleet.api.patch(*POOL, {"metadata": {"annotations": {"refit.dev/trustNodeLabels": "true"}}})
     fleet.api.apply(pool(nodeSelector={"matchLabels": {WORKER: "", "node.kubernetes.io/pool": "gpu"}}))
     fleet.await_condition(*POOL, "SecretsExposed", containing="node.kubernetes.io/pool")
     fleet.render(host_config())
