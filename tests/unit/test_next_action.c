@@ -88,9 +88,9 @@ TEST(under_refits_coordinator_an_answer_is_used_only_once_the_node_shows_that)
 
 TEST(only_a_fresh_and_unused_slot_lets_the_agent_apply_without_asking)
 {
-#define FRESH "slot: '{\"serial\": 1, \"time\": 3599000000}'"
+#define FRESH "slot: '{\"serial\": 1, \"time\": \"1970-01-01T00:59:59Z\"}'"
     g_auto(Answer) fresh = ask(ON_OLD, FRESH, false);
-    g_auto(Answer) stale = ask(ON_OLD, "slot: '{\"serial\": 1, \"time\": 3560000000}'", false);
+    g_auto(Answer) stale = ask(ON_OLD, "slot: '{\"serial\": 1, \"time\": \"1970-01-01T00:59:20Z\"}'", false);
     g_auto(Answer) used = ask(ON_OLD, FRESH ", desiredConfig: old", false);
     g_auto(Answer) lent = ask(ON_OLD, FRESH ", maintenance: '{}'", false);
     assert_true(fresh.admitted);
