@@ -88,6 +88,7 @@ typedef struct {
     const DpuTarget *target;
     const BmcVersions *before; /* the try; for a read-back, what the install has left */
     bool resume;               /* another coordinator began this try, and it is only followed */
+    bool cannot_report;        /* that was the first release's, whose bf.cfg asks for no report */
     bool may_reset;            /* an operator has said that the card's silent installer is not to be waited for */
     int64_t timeout;           /* without progress */
     const int *cancelled;      /* read atomically */

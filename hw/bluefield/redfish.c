@@ -240,7 +240,7 @@ static char *find_doubt(const Try *try, const BmcVersions *now)
                                try->wanted_firmware);
 
     bool new_firmware = !str_empty(before->firmware) && *now->firmware && !str_equal(now->firmware, before->firmware);
-    bool reported = install->has_reported(install->userdata);
+    bool reported = install->cannot_report ? try->seen_down : install->has_reported(install->userdata);
     if (must_report(try) && install->target->image->has_installer && !reported)
         return g_strdup("the card has not reported to the coordinator's --image-address; it cannot reach that, or "
                         "the flavor's nvconfig or files could not be applied");
