@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "common/util/program.h"
+#include "coordinator/model/fleet.h"
 #include "ctl/cli/ctl.h"
 #include "ctl/cli/help.h"
 #include "ctl/commands/completion.h"
@@ -23,9 +24,9 @@ static void start(const Ctl *ctl, const Option *const *host_options, const GOpti
 {
     g_autoptr(GPtrArray) words = array_new(g_free);
     g_ptr_array_add(words, g_strdup("refitctl"));
-    OPTION_FOREACH(option, host_options)
-    STRV_FOREACH (value, ctl_list(ctl, option))
-        g_ptr_array_add(words, g_strconcat("--", option->name, option->value ? "=" : NULL, value, NULL));
+    OPTION_FOREACH (option, host_options)
+        STRV_FOREACH (value, ctl_list(ctl, option))
+            g_ptr_array_add(words, g_strconcat("--", option->name, option->value ? "=" : NULL, value, NULL));
     if (ctl_flag(ctl, &OPTION_VERSION))
         g_ptr_array_add(words, g_strdup("--version"));
     int count = (int)words->len;
@@ -56,8 +57,7 @@ static int run(const CtlCommand *command, Ctl *ctl, HostOptions *host_options)
 static bool print_help_of_verbs(const CommandLine *line)
 {
     CommandLine each = *line;
-    COMMAND_FOREACH(command)
-    {
+    COMMAND_FOREACH (command) {
         if (!str_equal(command->name, line->words->pdata[0]))
             continue;
         if (each.command)
@@ -96,8 +96,8 @@ int main(int argc, char **argv)
 
     ctl.kubeconfig = ctl_text(&ctl, &OPTION_KUBECONFIG);
     ctl.context = ctl_text(&ctl, &OPTION_CONTEXT);
-    ctl.namespace = ctl_text(&ctl, &OPTION_NAMESPACE);
-    ctl.target_namespace = ctl_text(&ctl, &OPTION_TARGET_NAMESPACE);
+    ctl.namespace = ctl_text(&ctl, &OPTION_NAMESPACE) ?: DEFAULT_NAMESPACE;
+    ctl.target_namespace = ctl_text(&ctl, &OPTION_TARGET_NAMESPACE) ?: DEFAULT_TARGET_NAMESPACE;
     ctl.format = ctl_flag(&ctl, &OPTION_JSON) ? "json" : ctl_text(&ctl, &OPTION_OUTPUT);
     ctl.json = str_equal(ctl.format, "json");
     int status = run(line->command, &ctl, &host_options);

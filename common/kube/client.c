@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "common/kube/client.h"
+#include "common/kube/protobuf.h"
 
 #include "common/kube/plugin.h"
 
 #define DEFAULT_TIMEOUT (30 * SECOND)
 #define RETRY_AFTER_CAP (60 * SECOND)
 #define NUDGE_DELAY (100 * MSEC)
-#define METADATA_TYPE "application/json;as=PartialObjectMetadata%s;g=meta.k8s.io;v=v1"
 
 /* The API server allows 100 streams on a connection, and the watches need some. */
 enum {
@@ -156,6 +156,15 @@ sd_event *kube_loop(const Kube *kube)
     return kube->loop;
 }
 
+static char *list_accepted_types(KubeRequest request)
+{
+    bool is_list = !request.name && !request.method && !(request.query && strstr(request.query, "watch=1"));
+    const char *form = !request.metadata_only ? ""
+                       : is_list ? ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+                                 : ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+    return request.protobuf ? g_strconcat(PROTOBUF_TYPE, form, ",application/json", form, NULL) : g_strconcat("application/json", form, NULL);
+}
+
 HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void *userdata)
 {
     g_autofree char *path = request.resource
@@ -168,9 +177,8 @@ HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void
     curl_easy_setopt(call->easy, CURLOPT_TIMEOUT_MS, (long)((request.timeout ?: DEFAULT_TIMEOUT) / MSEC));
     curl_easy_setopt(call->easy, CURLOPT_CUSTOMREQUEST, request.method);
 
-    bool is_list = !request.name && !request.method && !(request.query && strstr(request.query, "watch=1"));
-    g_autofree char *metadata_type = g_strdup_printf(METADATA_TYPE, is_list ? "List" : "");
-    http_call_add_header(call, "Accept", request.metadata_only ? metadata_type : "application/json");
+    g_autofree char *types = list_accepted_types(request);
+    http_call_add_header(call, "Accept", types);
     if (request.body) {
         http_call_add_header(call, "Content-Type",
                              str_equal(request.method, "PATCH") ? "application/merge-patch+json" : "application/json");
@@ -217,7 +225,9 @@ KubeReply kube_read_reply(Kube *kube, HttpCall *call, bool unparsed)
     kube->clock_lead = ABS(call->clock_lead) > 3 * SECOND ? call->clock_lead : 0;
     reply.status = http_call_status(call);
     bool success = reply.status / 100 == 2;
-    if (!success || !unparsed)
+    if (!success && protobuf_is_answer(call->body))
+        reply.body = protobuf_read_status(call->body);
+    else if (!success || !unparsed)
         reply.body = json_parse_any_depth(call->body->str, call->body->len);
     if (success && (reply.body || unparsed))
         return reply;

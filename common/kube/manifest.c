@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "common/kube/manifest_files.h"
+#include "common/kube/manifest_keys.h"
 #include "common/util/io.h"
 #include "common/util/log.h"
 #include "common/util/text.h"
@@ -137,23 +138,14 @@ static bool add_file(GPtrArray *manifests, const ManifestFile *file, GError **er
     return add_documents(manifests, file, documents, error);
 }
 
-#define BUILD_ADVICE "to have that count, run: kubectl kustomize DIRECTORY | refitctl COMMAND -"
-
 /* The kind of the first of Refit's objects in the file, or NULL. */
 static const char *find_input_in(const char *path)
 {
     g_autoptr(Json) documents = yaml_load(path, NULL);
     JSON_FOREACH (document, documents)
-        if (input_named(json_string_at(document, "kind")))
+        if (input_named(json_string_at(document, "kind")) && may_be_input(document))
             return input_named(json_string_at(document, "kind"))->kind;
     return NULL;
-}
-
-static void warn_of_patch(const ManifestFile *file)
-{
-    const char *kind = find_input_in(file->path);
-    if (kind)
-        log_warning("%s is kustomize's patch for a %s; " BUILD_ADVICE, file->path, kind);
 }
 
 static void warn_of_hidden(const char *path, const GPtrArray *manifests)
@@ -169,47 +161,73 @@ static void warn_of_hidden(const char *path, const GPtrArray *manifests)
     }
 }
 
-static bool changes_inputs(Json *kustomization)
+static bool has_namespace(Json *object)
 {
-    STRV_FOREACH (key, STRV("namePrefix", "nameSuffix", "commonLabels", "labels", "commonAnnotations", "namespace"))
-        if (json_at(kustomization, key))
+    return str_equal(json_string_at(object, "apiVersion"), RESOURCE_DPU_SET.api_version);
+}
+
+static bool changes_object(Json *kustomization, Json *object)
+{
+    STRV_FOREACH (key, STRV("namePrefix", "nameSuffix", "commonLabels", "labels", "commonAnnotations"))
+        if (!json_is_unset(json_at(kustomization, key)))
             return true;
     STRV_FOREACH (key, STRV("patches", "patchesStrategicMerge", "patchesJson6902", "replacements"))
         if (json_at(kustomization, key) &&
             matches("kind\\W+(" INPUT_KINDS ")", json_format(json_at(kustomization, key))))
             return true;
-    return false;
+    const char *namespace = json_string_at(kustomization, "namespace");
+    return namespace && has_namespace(object) && !str_equal(namespace, resource_namespace(object));
 }
 
-static bool has_input_below(const GPtrArray *manifests, const Kustomization *kustomization)
+static bool changes_an_input(const Kustomization *kustomization, const GPtrArray *manifests)
 {
-    g_autofree char *directory = g_strndup(
-        kustomization->path,
-        strrchr(kustomization->path, '/') ? (size_t)(strrchr(kustomization->path, '/') - kustomization->path) + 1 : 0);
+    const char *slash = strrchr(kustomization->path, '/');
+    g_autofree char *directory = g_strndup(kustomization->path, slash ? (size_t)(slash - kustomization->path) + 1 : 0);
     ARRAY_FOREACH (const Manifest, manifest, manifests)
-        if (g_str_has_prefix(manifest->file, directory) && input_named(json_string_at(manifest->object, "kind")))
+        if (g_str_has_prefix(manifest->file, directory) && input_named(json_string_at(manifest->object, "kind")) &&
+            changes_object(kustomization->document, manifest->object))
             return true;
     return false;
 }
 
-GPtrArray *manifest_load_all(const char *const *paths, GError **error)
+/* Why kustomize would give other objects than MANIFESTS, or NULL. */
+static char *describe_kustomize_change(const ManifestFiles *found, const GPtrArray *manifests)
+{
+    ARRAY_FOREACH (const ManifestFile, file, found->files) {
+        const char *kind = file->is_patch || (file->is_unlisted && !file->is_data) ? find_input_in(file->path) : NULL;
+        if (kind)
+            return file->is_patch ? g_strdup_printf("%s is kustomize's patch for a %s", file->path, kind)
+                                  : g_strdup_printf("%s has a %s, but a kustomization above it leaves it out", file->path, kind);
+    }
+    ARRAY_FOREACH (const Kustomization, kustomization, found->kustomizations)
+        if (changes_an_input(kustomization, manifests))
+            return g_strconcat(kustomization->path, " changes the objects that it lists", NULL);
+    return NULL;
+}
+
+GPtrArray *manifest_load_as_written(const char *const *paths, char **ret_caveat, GError **error)
 {
     g_autoptr(ManifestFiles) found = manifest_files_find(paths, error);
     if (!found)
         return NULL;
     g_autoptr(GPtrArray) manifests = array_new(manifest_free);
-    ARRAY_FOREACH (const ManifestFile, file, found->files) {
-        if (file->is_patch)
-            warn_of_patch(file);
-        else if (!file->is_data && !add_file(manifests, file, error))
+    ARRAY_FOREACH (const ManifestFile, file, found->files)
+        if (!file->is_patch && !file->is_data && !add_file(manifests, file, error))
             return NULL;
-    }
     ARRAY_FOREACH (const char, path, found->hidden)
         warn_of_hidden(path, manifests);
-    ARRAY_FOREACH (const Kustomization, kustomization, found->kustomizations)
-        if (changes_inputs(kustomization->document) && has_input_below(manifests, kustomization))
-            log_warning("%s changes the objects that it lists; " BUILD_ADVICE, kustomization->path);
+
+    g_autofree char *change = describe_kustomize_change(found, manifests);
+    *ret_caveat = change ? g_strconcat(change, ", and Refit does not run kustomize. Give it the result: kubectl "
+                                       "kustomize DIRECTORY | refitctl COMMAND -", NULL) : NULL;
     return g_steal_pointer(&manifests);
+}
+
+GPtrArray *manifest_load_all(const char *const *paths, GError **error)
+{
+    g_autofree char *caveat = NULL;
+    g_autoptr(GPtrArray) manifests = manifest_load_as_written(paths, &caveat, error);
+    return caveat ? fail_null(error, ERROR_INVALID_MANIFEST, "%s", caveat) : g_steal_pointer(&manifests);
 }
 
 bool manifest_is(const Manifest *manifest, const Resource *resource)
@@ -230,13 +248,13 @@ bool manifest_check(const Manifest *manifest, const Resource *resource, GError *
         if (!g_strv_contains(STRV("apiVersion", "kind", "metadata", "spec", "status"), key))
             return fail(error, ERROR_INVALID_MANIFEST, "%s %s has the key \"%s\" beside spec", resource->kind, name,
                         key);
-    return true;
+    return manifest_keys_check(resource, manifest->object, error) ||
+           fail_prefix(error, "%s %s: ", resource->kind, name);
 }
 
 char *manifest_key(const Manifest *manifest)
 {
-    bool has_namespace = str_equal(json_string_at(manifest->object, "apiVersion"), RESOURCE_DPU_SET.api_version);
-    return resource_key(has_namespace ? resource_namespace(manifest->object) ?: "default" : NULL,
+    return resource_key(has_namespace(manifest->object) ? resource_namespace(manifest->object) ?: "default" : NULL,
                         resource_name(manifest->object));
 }
 

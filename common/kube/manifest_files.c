@@ -17,10 +17,12 @@ enum {
 
 typedef struct {
     ManifestFiles *found;
-    GHashTable *seen; /* these four are sets of identities */
+    GHashTable *seen; /* these five are sets of identities */
     GHashTable *patches;
     GHashTable *data;
     GHashTable *resources;
+    GHashTable *listed; /* the resources of the kustomizations that are themselves in use */
+    bool is_unlisted;   /* of what is being read now */
     size_t entries;
     size_t bytes;
 } Walk;
@@ -106,6 +108,7 @@ static bool add_kustomization(Walk *walk, const char *path, unsigned depth, GErr
                 mark(walk->data, path, json_at(generator, "files"));
         STRV_FOREACH (key, STRV("resources", "bases", "components")) {
             mark(walk->resources, path, json_at(document, key));
+            mark(walk->listed, path, walk->is_unlisted ? NULL : json_at(document, key));
             g_autoptr(GPtrArray) resources = json_to_strings(json_at(document, key));
             ARRAY_FOREACH (const char, resource, resources) {
                 g_autofree char *local = path_beside(path, resource);
@@ -163,11 +166,19 @@ static bool add_directory(Walk *walk, const char *path, unsigned depth, GError *
     if (directory < 0)
         return fail_errno(error, "cannot open %s", path);
     g_autoptr(GPtrArray) names = io_list(directory, path, error);
+    /* A kustomization goes first, so that whatever is found after it is what it leaves out. */
+    bool was_unlisted = walk->is_unlisted;
+    ARRAY_FOREACH (const char, name, names) {
+        if (is_kustomization(name) && !add_entry(walk, path, name, depth, error))
+            return false;
+        walk->is_unlisted |= is_kustomization(name);
+    }
     ARRAY_FOREACH (const char, name, names)
         if (name[0] == '.')
             note_hidden(walk, path, name);
         else if (!add_entry(walk, path, name, depth, error))
             return false;
+    walk->is_unlisted = was_unlisted;
     return names != NULL;
 }
 
@@ -189,7 +200,7 @@ static bool add_path(Walk *walk, const char *path, bool is_named, unsigned depth
                     FILE_LIMIT, SIZE_LIMIT / MIB);
     if (is_kustomization(path))
         return add_kustomization(walk, path, depth, error);
-    ManifestFile file = {g_strdup(path), is_named};
+    ManifestFile file = {g_strdup(path), is_named, walk->is_unlisted};
     g_ptr_array_add(walk->found->files, g_memdup(&file, sizeof file));
     return true;
 }
@@ -199,13 +210,14 @@ ManifestFiles *manifest_files_find(const char *const *paths, GError **error)
     g_autoptr(ManifestFiles) found = g_new(ManifestFiles, 1);
     *found = (ManifestFiles){array_new(file_free), array_new(kustomization_free), array_new(g_free)};
     g_autoptr(GHashTable) seen = table_new(NULL), patches = table_new(NULL), data = table_new(NULL),
-                          resources = table_new(NULL);
-    Walk walk = {found, seen, patches, data, resources};
+                          resources = table_new(NULL), listed = table_new(NULL);
+    Walk walk = {found, seen, patches, data, resources, listed};
     STRV_FOREACH (path, paths)
         if (!add_path(&walk, path, true, 0, error))
             return NULL;
     ARRAY_FOREACH (ManifestFile, file, found->files) {
         g_autofree char *identity = identity_of(file->path);
+        file->is_unlisted &= !g_hash_table_contains(listed, identity);
         file->is_patch = g_hash_table_contains(patches, identity);
         file->is_data = g_hash_table_contains(data, identity) && !g_hash_table_contains(resources, identity);
     }

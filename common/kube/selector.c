@@ -67,6 +67,10 @@ static bool check_expression(Json *expression, const char *path, GError **error)
     Json *values = json_at(expression, "values");
     bool takes_values = g_strv_contains(STRV("In", "NotIn"), verb);
 
+    JSON_FOREACH_MEMBER (member, value, expression)
+        if (!g_strv_contains(STRV("key", "operator", "values"), member))
+            return fail(error, ERROR_INVALID_CONFIG, "%s: an expression takes key, operator and values, not %.64s",
+                        path, member);
     if (!label_key_is_valid(key))
         return fail(error, ERROR_INVALID_CONFIG, "%s: \"%s\" is not a label key", path, key ?: "");
     if (!takes_values && !g_strv_contains(STRV("Exists", "DoesNotExist"), verb))

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "common/kube/watch.h"
+#include "common/kube/list_page.h"
 #include "common/util/log.h"
 
-/* A page is parsed whole, so its size bounds our memory. Each asks for as many objects as should fit. */
+/* A page's text is held whole, so each asks for as many objects as should fit. */
 #define PAGE_BYTES (512 * KIB)
 enum {
     FIRST_PAGE = 16,
@@ -12,11 +13,6 @@ enum {
     WATCH_GRACE_S = 15
 };
 
-typedef struct {
-    uint64_t listing; /* the last list that had it */
-    char *offered;    /* a version that we delivered ahead of the watch */
-} Known;
-
 struct Watch {
     Kube *kube;
     WatchScope scope;
@@ -25,8 +21,9 @@ struct Watch {
     WatchHandlers handlers;
     void *userdata;
 
-    GHashTable *known;
-    uint64_t listing;
+    GHashTable *known;   /* an object's key to the number of the last list that had it */
+    GHashTable *offered; /* and to a version that we delivered ahead of the watch */
+    unsigned listing;    /* counts the lists, from 1 */
     char *version; /* NULL until a list is complete */
     KubeCall *page;
     HttpCall *stream;
@@ -40,21 +37,9 @@ struct Watch {
     bool resuming; /* the server has yet to accept the stream, and no list came just before it */
 };
 
-static void known_free(Known *known)
+static void remember(Watch *watch, const char *key)
 {
-    g_free(known->offered);
-    g_free(known);
-}
-
-static Known *remember(Watch *watch, const char *key)
-{
-    Known *known = g_hash_table_lookup(watch->known, key);
-    if (!known) {
-        known = g_new0(Known, 1);
-        g_hash_table_insert(watch->known, g_strdup(key), known);
-    }
-    known->listing = watch->listing;
-    return known;
+    g_hash_table_insert(watch->known, g_strdup(key), GUINT_TO_POINTER(watch->listing));
 }
 
 void watch_log_trouble(const GError *error, void *unused)
@@ -107,12 +92,15 @@ static bool handle_event(Watch *watch, Json *event)
         return true;
 
     g_autofree char *key = resource_key_of(object);
-    Known *known = remember(watch, key);
-    if (known->offered && resource_version_compare(version, known->offered) <= 0)
+    const char *offered = table_get(watch->offered, key);
+    int order = offered ? resource_version_compare(version, offered) : 1;
+    if (order >= 0)
+        g_hash_table_remove(watch->offered, key);
+    if (order <= 0)
         return true;
-    g_clear_pointer(&known->offered, g_free);
 
     if (!str_equal(type, "DELETED")) {
+        remember(watch, key);
         watch->handlers.changed(key, object, watch->userdata);
         return true;
     }
@@ -184,10 +172,12 @@ static void start_stream(Watch *watch, bool resuming)
 static gboolean forget_if_unlisted(void *key, void *value, void *userdata)
 {
     Watch *watch = userdata;
-    const Known *known = value;
-    if (known->listing != watch->listing && watch->handlers.removed)
+    if (GPOINTER_TO_UINT(value) == watch->listing)
+        return false;
+    g_hash_table_remove(watch->offered, key);
+    if (watch->handlers.removed)
         watch->handlers.removed(key, watch->userdata);
-    return known->listing != watch->listing;
+    return true;
 }
 
 static void request_page(Watch *watch, size_t limit, const char *token);
@@ -207,13 +197,24 @@ static bool accept_undefined_kind(Watch *watch, const KubeReply *reply)
     return true;
 }
 
+static void on_listed(Json *object, void *userdata)
+{
+    Watch *watch = userdata;
+    g_autofree char *key = resource_key_of(object);
+    remember(watch, key);
+    g_hash_table_remove(watch->offered, key);
+    watch->handlers.changed(key, object, watch->userdata);
+}
+
 static void on_page(const KubeReply *reply, void *userdata)
 {
     Watch *watch = userdata;
     if (accept_undefined_kind(watch, reply))
         return;
+    g_autoptr(Json) metadata = reply->error ? NULL : list_page_read_metadata(reply->text);
+    int64_t count = metadata ? list_page_read_objects(reply->text, on_listed, watch) : -1;
     /* Taken for an empty list, a proxy's stray answer would remove every object. */
-    g_autoptr(GError) odd = reply->error || resource_version(reply->body)
+    g_autoptr(GError) odd = reply->error || count >= 0
                                 ? NULL
                                 : g_error_new_literal(REFIT_ERROR, ERROR_API_REFUSED, "the answer is not a list");
     if (reply->error || odd) {
@@ -223,23 +224,16 @@ static void on_page(const KubeReply *reply, void *userdata)
         return;
     }
 
-    JSON_FOREACH (object, json_at(reply->body, "items")) {
-        if (!resource_name(object))
-            continue;
-        g_autofree char *key = resource_key_of(object);
-        g_clear_pointer(&remember(watch, key)->offered, g_free);
-        watch->handlers.changed(key, object, watch->userdata);
-    }
-    const char *token = json_string_at(reply->body, "metadata", "continue");
+    const char *token = json_string_at(metadata, "continue");
     if (!str_empty(token)) {
         request_page(watch,
-                     CLAMP(json_length(json_at(reply->body, "items")) * PAGE_BYTES / reply->text->len, 1, LARGEST_PAGE),
+                     CLAMP((size_t)count * PAGE_BYTES / reply->text->len, 1, LARGEST_PAGE),
                      token);
         return;
     }
 
     g_hash_table_foreach_remove(watch->known, forget_if_unlisted, watch);
-    watch->version = g_strdup(resource_version(reply->body));
+    watch->version = json_strdup_at(metadata, "resourceVersion");
     watch->synced = true;
     set_trouble(watch, NULL);
     start_stream(watch, false);
@@ -253,7 +247,9 @@ static void request_page(Watch *watch, size_t limit, const char *token)
     g_string_printf(query, "limit=%zu", limit);
     if (token)
         g_string_append_uri_escaped(g_string_append(query, "&continue="), token, NULL, false);
-    kube_send(watch->kube, request_for(watch, query), &watch->page, on_page, watch);
+    KubeRequest request = request_for(watch, query);
+    request.unparsed = true;
+    kube_send(watch->kube, request, &watch->page, on_page, watch);
 }
 
 static void resume(void *userdata)
@@ -289,7 +285,8 @@ Watch *watch_new(Kube *kube, WatchScope scope, WatchHandlers handlers, void *use
         .selectors = watch_scope_query(scope),
         .handlers = handlers,
         .userdata = userdata,
-        .known = table_new(known_free),
+        .known = table_new(NULL),
+.offered = table_new(g_free),
     };
     timer_init(&watch->retry, kube_loop(kube), resume, watch);
     resume(watch);
@@ -304,6 +301,7 @@ void watch_free(Watch *watch)
     http_call_free(watch->stream);
     timer_done(&watch->retry);
     g_hash_table_unref(watch->known);
+    g_hash_table_unref(watch->offered);
     g_clear_error(&watch->trouble);
     g_free(watch->namespace);
     g_free(watch->selectors);
@@ -354,10 +352,10 @@ void watch_offer(Watch *watch, Json *object)
         return;
 
     g_autofree char *key = resource_key_of(object);
-    Known *known = remember(watch, key);
-    if (resource_version_compare(version, known->offered) <= 0)
+    remember(watch, key);
+    if (resource_version_compare(version, table_get(watch->offered, key)) <= 0)
         return;
-    str_take(&known->offered, g_strdup(version));
+    g_hash_table_insert(watch->offered, g_strdup(key), g_strdup(version));
     watch->handlers.changed(key, object, watch->userdata);
 }
 

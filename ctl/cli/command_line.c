@@ -30,8 +30,8 @@ GPtrArray *command_line_options(const CommandLine *line)
     GPtrArray *options = g_ptr_array_new();
     const Option *const *lists[] = {line->command ? line->command->options : NULL, COMMON_OPTIONS, line->host_options};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        OPTION_FOREACH(option, lists[i])
-    g_ptr_array_add(options, (Option *)option);
+        OPTION_FOREACH (option, lists[i])
+            g_ptr_array_add(options, (Option *)option);
     return options;
 }
 
@@ -63,10 +63,10 @@ static const Option *find_option(const GPtrArray *allowed, const char *word, con
     ARRAY_FOREACH (const Option, option, allowed)
         if (gives(word, option, ret_value))
             return option;
-    COMMAND_FOREACH(command)
-    OPTION_FOREACH(option, command->options)
-    if (gives(word, option, ret_value))
-        return option;
+    COMMAND_FOREACH (command)
+        OPTION_FOREACH (option, command->options)
+            if (gives(word, option, ret_value))
+                return option;
     return NULL;
 }
 
@@ -148,8 +148,7 @@ static CommandLine *scan(const char *const *words, const Option *const *host_opt
 CommandLine *command_line_parse(const char *const *words, const Option *const *host_options)
 {
     g_autoptr(CommandLine) bare = scan(words, host_options, NULL);
-    COMMAND_FOREACH(command)
-    {
+    COMMAND_FOREACH (command) {
         if (!str_equal(command->name, array_element(bare->words, 0)) ||
             (command->verb && !str_equal(command->verb, array_element(bare->words, 1))))
             continue;
@@ -176,8 +175,7 @@ static char *unknown_command(const char *first, const char *second)
 {
     g_autoptr(GPtrArray) names = array_new(g_free);
     g_autoptr(GPtrArray) verbs = array_new(g_free);
-    COMMAND_FOREACH(command)
-    {
+    COMMAND_FOREACH (command) {
         g_ptr_array_add(names, g_strdup(command->name));
         if (str_equal(command->name, first))
             g_ptr_array_add(verbs, g_strjoin(" ", first, command->verb, NULL));

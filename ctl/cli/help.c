@@ -7,8 +7,7 @@ static void print_options(const CommandLine *line, const char *title, const Opti
 {
     if (options)
         printf("\n%s:\n", title);
-    OPTION_FOREACH(option, options)
-    {
+    OPTION_FOREACH (option, options) {
         g_auto(GStrv) choices = command_line_choices(line, option);
         g_autofree char *value = choices ? g_strjoinv("|", choices) : g_strdup(option->value);
         g_autofree char *form = g_strjoin("=", option->name, value, NULL);
@@ -22,8 +21,7 @@ static void print_options(const CommandLine *line, const char *title, const Opti
 static void print_overview(const CommandLine *line)
 {
     puts("Usage: refitctl COMMAND [ARGUMENT...] [OPTION...]\n\nCommands:");
-    COMMAND_FOREACH(command)
-    {
+    COMMAND_FOREACH (command) {
         g_autofree char *usage = command_usage(command);
         printf("  %-24s %s\n", usage, command->summary);
     }

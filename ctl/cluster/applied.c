@@ -37,6 +37,22 @@ Json *applied_with_tracking(Json *written, Json *live)
     return object;
 }
 
+char *applied_find_tool(Json *written, Json *live)
+{
+    Json *labels = json_at(live, "metadata", "labels");
+    const char *flux = json_string_at(labels, "kustomize.toolkit.fluxcd.io/name");
+    if (flux)
+        return g_strconcat("Flux's Kustomization ",
+                           json_string_at(labels, "kustomize.toolkit.fluxcd.io/namespace") ?: "", "/", flux, NULL);
+
+    /* Argo CD 3 writes APPLICATION:GROUP/KIND:NAMESPACE/NAME in an annotation, and earlier versions a label. */
+    const char *argo = resource_annotation(live, "argocd.argoproj.io/tracking-id");
+    STRV_FOREACH (key, STRV("argocd.argoproj.io/instance", "app.kubernetes.io/instance"))
+        if (!argo && !json_at(written, "metadata", "labels", key))
+            argo = json_string_at(labels, key);
+    return argo ? g_strdup_printf("Argo CD's Application %.*s", (int)strcspn(argo, ":"), argo) : NULL;
+}
+
 /* What has been applied at one place in an object: by kubectl's annotation, and by each server-side applier. */
 typedef struct {
     Json *last_applied;
@@ -105,7 +121,7 @@ static Json *essence_of(const Resource *resource, Json *object)
 {
     Json *annotations = json_map();
     STRV_FOREACH (key, STRV(ANNOTATION_SHA256, ANNOTATION_NIC_FIRMWARE, ANNOTATION_ADOPT, ANNOTATION_TAKE_RSHIM,
-                            ANNOTATION_PAYLOAD_SECRET, ANNOTATION_PAUSED))
+                            ANNOTATION_PAYLOAD_SECRET, ANNOTATION_PAUSED, ANNOTATION_TRUST_LABELS))
         json_set(annotations, key, json_text(resource_annotation(object, key)));
     Json *spec = json_copy(json_at(object, "spec"));
     if (resource == &RESOURCE_POOL && json_is_object(spec))

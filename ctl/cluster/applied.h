@@ -16,6 +16,10 @@ bool applied_may_prune(Selector *selector, Json *live);
 /* A copy of WRITTEN with the labels and annotations that a tool such as Flux has put on LIVE to know it again. */
 Json *applied_with_tracking(Json *written, Json *live);
 
+/* Names the Flux Kustomization or the Argo CD Application that has applied LIVE, or is NULL. A label that WRITTEN has
+ * itself says nothing of that. WRITTEN may be NULL. */
+char *applied_find_tool(Json *written, Json *live);
+
 /*
  * The path of a field in which LIVE differs from WRITTEN, or NULL. A field that only LIVE has is a difference if an
  * apply would take it away, and not if the server, the coordinator or a `kubectl patch` has added it.

@@ -3,6 +3,8 @@
 
 #include "common/util/log.h"
 #include "common/util/text.h"
+#include "ctl/cluster/card_objects.h"
+#include "ctl/cluster/listing.h"
 
 void cluster_freeze(Cluster *cluster)
 {
@@ -48,54 +50,76 @@ static void follow(Cluster *cluster, Kind kind, const char *name)
     feed->watch = watch_new(cluster->kube, scope, (WatchHandlers){.changed = on_object, .removed = on_removed}, feed);
 }
 
-/* What only a render needs is never read here. */
-static bool is_read(Kind kind, ClusterDepth depth)
+static void start_watches(Cluster *cluster, ClusterDepth depth, const char *subject)
 {
-    if (kind == KIND_MACHINE_CONFIG || kind == KIND_HOST_CONFIG || kind == KIND_BFB || kind == KIND_FLAVOR)
-        return false;
-    return depth >= (kind == KIND_DPU || kind == KIND_DEVICE || kind == KIND_LEDGER ? READ_STATE : READ_SUBJECT);
+    if (depth == READ_SUBJECT)
+        follow(cluster, KIND_NODE, text_is_object_name(cluster_bare_name(subject)) ? cluster_bare_name(subject) : "-");
+    if (depth >= READ_SUBJECT) {
+        follow(cluster, KIND_POOL, NULL);
+        follow(cluster, KIND_POLICY, NULL);
+        follow(cluster, KIND_SET, NULL);
+    }
+    if (depth >= READ_STATE) {
+        follow(cluster, KIND_LEDGER, NULL);
+        follow(cluster, KIND_REMEDIATION, NULL);
+        follow(cluster, KIND_REQUEST, NULL);
+        follow(cluster, KIND_OPERATOR_CONFIG, NULL);
+    }
+    if (depth == FOLLOW_STATE) {
+        follow(cluster, KIND_NODE, NULL);
+        follow(cluster, KIND_DPU, NULL);
+        follow(cluster, KIND_DEVICE, NULL);
+    }
 }
 
-static const char *bare_node_name(const char *name)
+static bool await_watches(Cluster *cluster, GError **error)
 {
-    return text_is_object_name(cluster_bare_name(name)) ? cluster_bare_name(name) : "-";
+    for (Kind kind = 0; kind < KIND_COUNT; kind++) {
+        g_autoptr(GError) problem = NULL;
+        if (!cluster->feeds[kind].watch || watch_await(cluster->feeds[kind].watch, &problem))
+            continue;
+        /* Not every user may read Leases or NodeMaintenances. */
+        if (kind == KIND_REMEDIATION || kind == KIND_REQUEST)
+            log_warning("%s. So a node that %s holds does not show as held.", problem->message,
+                        kind == KIND_REMEDIATION ? "medik8s" : "another controller's NodeMaintenance");
+        else if (kind != KIND_OPERATOR_CONFIG)
+            return fail_with(error, &problem);
+    }
+    const Watch *theirs = cluster->feeds[KIND_OPERATOR_CONFIG].watch;
+    requests_leave_to_operator(cluster->fleet, theirs && watch_is_synced(theirs) && !watch_is_undefined(theirs));
+    return true;
+}
+
+static void on_listed_node(const Resource *resource, Json *node, void *fleet)
+{
+    fleet_update(fleet, KIND_NODE, resource_name(node), node);
+}
+
+bool cluster_read_nodes(Cluster *cluster, const char *selector, GError **error)
+{
+    g_autoptr(Listings) listings = listings_new(cluster->kube, on_listed_node, cluster->fleet);
+    listings_add(listings, (WatchScope){&RESOURCE_NODE, .labels = selector});
+    return listings_await(listings, error);
 }
 
 Cluster *cluster_open(const Ctl *ctl, ClusterDepth depth, GError **error)
 {
     g_autoptr(Cluster) cluster = g_new0(Cluster, 1);
     cluster->loop = loop_new();
-    cluster->fleet = fleet_new(ctl->namespace ?: DEFAULT_NAMESPACE, ctl->target_namespace ?: DEFAULT_TARGET_NAMESPACE);
+    cluster->fleet = fleet_new(ctl->namespace, ctl->target_namespace);
     cluster->kube = kube_new_in_context(cluster->loop, ctl->kubeconfig, ctl->context, error);
     if (!cluster->kube)
         return NULL;
     cluster->workloads = workloads_new(cluster->kube, cluster->fleet, on_change, cluster);
 
-    for (Kind kind = 0; kind < KIND_MAINTENANCE; kind++)
-        if (is_read(kind, depth))
-            follow(cluster, kind,
-                   kind == KIND_NODE && depth == READ_SUBJECT ? bare_node_name(ctl->arguments[0]) : NULL);
-    for (Kind kind = KIND_REMEDIATION; kind <= KIND_OPERATOR_CONFIG && depth >= READ_STATE; kind++)
-        follow(cluster, kind, NULL);
-    for (Kind kind = 0; kind < KIND_COUNT; kind++) {
-        /* Not every user may read Leases or NodeMaintenances. */
-        g_autoptr(GError) problem = NULL;
-        if (!cluster->feeds[kind].watch || watch_await(cluster->feeds[kind].watch, &problem))
-            continue;
-        if (kind < KIND_REMEDIATION) {
-            if (error_code(problem) == ERROR_API_REFUSED)
-                str_take(&problem->message,
-                         g_strconcat(problem->message, "; the two roles refit-viewer have the rights to read", NULL));
-            g_propagate_error(error, g_steal_pointer(&problem));
-            return NULL;
-        }
-        if (kind != KIND_OPERATOR_CONFIG)
-            log_warning("%s. So a node that %s holds does not show as held.", problem->message,
-                        kind == KIND_REMEDIATION ? "medik8s" : "another controller's NodeMaintenance");
-    }
-    const Watch *theirs = cluster->feeds[KIND_OPERATOR_CONFIG].watch;
-    requests_leave_to_operator(cluster->fleet, theirs && watch_is_synced(theirs) && !watch_is_undefined(theirs));
-    return g_steal_pointer(&cluster);
+    start_watches(cluster, depth, ctl->arguments[0]);
+    if (await_watches(cluster, error) &&
+        (depth != READ_STATE ||
+         (cluster_read_nodes(cluster, NULL, error) && card_objects_read_all(cluster->kube, cluster->fleet, error))))
+        return g_steal_pointer(&cluster);
+    if (error && error_code(*error) == ERROR_API_REFUSED)
+        str_take(&(*error)->message, g_strconcat((*error)->message, "; the two roles refit-viewer have the rights to read", NULL));
+    return NULL;
 }
 
 /* A pool or a DPUSet names a target only once its object exists, so users need no right to list Secrets. */

@@ -26,12 +26,16 @@ struct Cluster {
 typedef enum {
     READ_NOTHING,
     READ_SUBJECT, /* only enough for cluster_find() of the command's argument */
-    READ_STATE,
+    READ_STATE, /* the Nodes and their cards are read once */
+    FOLLOW_STATE, /* they are watched too, which takes a large fleet far longer to start */
 } ClusterDepth;
 
 G_GNUC_WARN_UNUSED_RESULT Cluster *cluster_open(const Ctl *ctl, ClusterDepth depth, GError **error);
 void cluster_free(Cluster *cluster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cluster, cluster_free)
+
+/* Reads the Nodes once: all, or those with the labels in SELECTOR. */
+G_GNUC_WARN_UNUSED_RESULT bool cluster_read_nodes(Cluster *cluster, const char *selector, GError **error);
 
 /* Brings the nodes up to date, and returns the use of the budgets as of NOW. */
 G_GNUC_WARN_UNUSED_RESULT Usage *cluster_usage(Cluster *cluster, int64_t now, GError **error);

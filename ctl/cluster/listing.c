@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "ctl/cluster/listing.h"
 
-/* A page has to fit in one answer, and a config can have 1.5 MiB. */
+#include "common/kube/protobuf.h"
+
+/* A page has to fit in one answer, and a config or a Secret can have 1.5 MiB. */
 enum {
-    CONFIGS_PER_PAGE = 40,
+    LARGE_PER_PAGE = 40,
     OTHERS_PER_PAGE = 500
 };
 
@@ -21,7 +23,9 @@ typedef struct {
     const Resource *resource;
     char *namespace;
     char *selectors;
+    bool metadata_only;
     bool may_be_undefined;
+    ListingMode mode;
     KubeCall *call;
 } Listing;
 
@@ -48,46 +52,23 @@ void listings_free(Listings *listings)
     g_free(listings);
 }
 
-/* AT is the quote that opens a string. Returns what follows the one that closes it. */
-static const char *pass_string(const char *at)
-{
-    for (at++; *(at += strcspn(at, "\"\\")) == '\\' && at[1];)
-        at += 2;
-    return at + (*at != '\0');
-}
-
-/* AT is inside an array. Returns the bracket that closes it. */
-static const char *find_array_end(const char *at)
-{
-    for (size_t depth = 1; *(at += strcspn(at, "\"[]"));) {
-        depth += (size_t)(*at == '[') - (size_t)(*at == ']');
-        if (!depth)
-            break;
-        at = *at == '"' ? pass_string(at) : at + 1;
-    }
-    return at;
-}
-
-/* Building trees of these would take most of the time of a plan for a large fleet. Text that is spaced otherwise than
- * the API server's just stays whole. */
-static void empty_bulky_arrays(GString *text)
-{
-    char *end = text->str;
-    const char *kept = text->str;
-    for (const char *at = text->str; (at = strchr(at, '"'));) {
-        bool is_bulky = g_str_has_prefix(at, "\"images\":[") || g_str_has_prefix(at, "\"managedFields\":[");
-        at = pass_string(at);
-        if (!is_bulky)
-            continue;
-        size_t size = (size_t)(at + 2 - kept);
-        at = find_array_end(at + 2);
-        end = (char *)memmove(end, kept, size) + size;
-        kept = at;
-    }
-    g_string_erase(text, end - text->str, kept - end);
-}
-
 static void request_page(Listing *listing, const char *token);
+
+static void on_object(Json *object, void *userdata)
+{
+    const Listing *listing = userdata;
+    listing->listings->callback(listing->resource, object, listing->listings->userdata);
+}
+
+/* The next page is asked for first, so that the server works on it meanwhile. */
+static bool read_page(Listing *listing, const GString *text)
+{
+    bool is_protobuf = protobuf_is_answer(text);
+    g_autoptr(Json) metadata = is_protobuf ? protobuf_read_metadata(text) : list_page_read_metadata(text);
+    if (!str_empty(json_string_at(metadata, "continue")))
+        request_page(listing, json_string_at(metadata, "continue"));
+    return metadata && (is_protobuf ? protobuf_read_objects : list_page_read_objects)(text, on_object, listing) >= 0;
+}
 
 static void on_page(const KubeReply *reply, void *userdata)
 {
@@ -96,46 +77,43 @@ static void on_page(const KubeReply *reply, void *userdata)
     listings->running--;
     if (listings->error || (listing->may_be_undefined && reply->status == HTTP_NOT_FOUND))
         return;
-    if (!reply->error && listing->resource == &RESOURCE_NODE)
-        empty_bulky_arrays(reply->text);
-    g_autoptr(Json) page = reply->error ? NULL : json_parse_any_depth(reply->text->str, reply->text->len);
-    if (!resource_version(page)) {
+    if (reply->error || !read_page(listing, reply->text))
         error_set(&listings->error, reply->error ? error_code(reply->error) : ERROR_API_REFUSED, "cannot read %s: %s",
                   listing->resource->plural, reply->error ? reply->error->message : "the answer is not a list");
-        return;
-    }
-    if (!str_empty(json_string_at(page, "metadata", "continue")))
-        request_page(listing, json_string_at(page, "metadata", "continue"));
-    JSON_FOREACH (object, json_at(page, "items"))
-        if (resource_name(object))
-            listings->callback(listing->resource, object, listings->userdata);
 }
 
 static void request_page(Listing *listing, const char *token)
 {
     const Resource *resource = listing->resource;
-    bool is_large = resource == &RESOURCE_MACHINE_CONFIG || resource == &RESOURCE_HOST_CONFIG;
+    bool is_large = resource == &RESOURCE_MACHINE_CONFIG || resource == &RESOURCE_HOST_CONFIG || resource == &RESOURCE_SECRET;
     g_autoptr(GString) query = g_string_new(NULL);
-    g_string_printf(query, "limit=%d%s", is_large ? CONFIGS_PER_PAGE : OTHERS_PER_PAGE, listing->selectors);
+    if (listing->mode == LISTING_FROM_CACHE)
+        g_string_assign(query, "resourceVersion=0");
+    else
+        g_string_printf(query, "limit=%d", is_large ? LARGE_PER_PAGE : OTHERS_PER_PAGE);
+    g_string_append(query, listing->selectors);
     if (token)
         g_string_append_uri_escaped(g_string_append(query, "&continue="), token, NULL, false);
-    /* Pods need not be the very latest, and the server's cache has an index of them by node. */
-    else if (resource == &RESOURCE_POD)
-        g_string_append(query, "&resourceVersion=0");
+
+    KubeRequest request = {.resource = resource, .namespace = listing->namespace, .query = query->str,
+        .metadata_only = listing->metadata_only, .unparsed = true,
+        .protobuf = listing->mode != LISTING_WHOLE && (listing->metadata_only || resource == &RESOURCE_NODE)};
     listing->listings->running++;
-    kube_send(
-        listing->listings->kube,
-        (KubeRequest){.resource = resource, .namespace = listing->namespace, .query = query->str, .unparsed = true},
-        &listing->call, on_page, listing);
+    kube_send(listing->listings->kube, request, &listing->call, on_page, listing);
+}
+
+void listings_add_as(Listings *listings, WatchScope scope, ListingMode mode)
+{
+    Listing *listing = g_new(Listing, 1);
+    *listing = (Listing){listings, scope.resource, g_strdup(scope.namespace), watch_scope_query(scope),
+                         scope.metadata_only, scope.may_be_undefined, mode};
+    g_ptr_array_add(listings->all, listing);
+    request_page(listing, NULL);
 }
 
 void listings_add(Listings *listings, WatchScope scope)
 {
-    Listing *listing = g_new(Listing, 1);
-    *listing = (Listing){listings, scope.resource, g_strdup(scope.namespace), watch_scope_query(scope),
-                         scope.may_be_undefined};
-    g_ptr_array_add(listings->all, listing);
-    request_page(listing, NULL);
+    listings_add_as(listings, scope, LISTING_CURRENT);
 }
 
 bool listings_await(Listings *listings, GError **error)

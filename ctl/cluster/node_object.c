@@ -3,10 +3,14 @@
 
 #include "common/util/text.h"
 
+const char *node_object_name(const char *argument)
+{
+    return g_str_has_prefix(argument, "node/") ? argument + strlen("node/") : argument;
+}
+
 Json *node_object_read(const Ctl *ctl, Kube *kube, GError **error)
 {
-    const char *name = ctl->arguments[0];
-    name += g_str_has_prefix(name, "node/") ? strlen("node/") : 0;
+    const char *name = node_object_name(ctl->arguments[0]);
     if (!text_is_object_name(name))
         return fail_null(error, ERROR_INVALID_TARGET, "\"%s\" is not the name of a node", name);
     return kube_call(kube, (KubeRequest){.resource = &RESOURCE_NODE, .name = name}, error);

@@ -5,5 +5,8 @@
 #include "common/kube/client.h"
 #include "ctl/cli/ctl.h"
 
-/* The Node that the command's argument names, as NAME or node/NAME. */
+/* ARGUMENT is NAME or node/NAME. */
+const char *node_object_name(const char *argument);
+
+/* The Node that the command's argument names. */
 G_GNUC_WARN_UNUSED_RESULT Json *node_object_read(const Ctl *ctl, Kube *kube, GError **error);

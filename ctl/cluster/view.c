@@ -4,6 +4,7 @@
 #include "common/util/log.h"
 #include "common/util/text.h"
 #include "coordinator/status/inputs.h"
+#include "ctl/cluster/listing.h"
 #include "ctl/output/output.h"
 
 #define SELECTION_LIFE MINUTE
@@ -11,7 +12,7 @@
 #define LIVE_REDRAW_PERIOD (15 * SECOND)
 
 const Option OPTION_LIVE = {"live", "Read every Node, and not what the coordinator has published"};
-
+const Option OPTION_WATCH = {"watch", "Keep showing progress", NULL, 'w'};
 const Option OPTION_SELECTOR = {"selector", "Only the nodes with these labels, as in kubectl", "SELECTOR", 'l'};
 
 static bool is_usable(const Published *published)
@@ -30,9 +31,9 @@ static void close_published(View *view)
 bool view_read_nodes(View *view, const Ctl *ctl, GError **error)
 {
     close_published(view);
-    view->cluster = cluster_open(ctl, READ_STATE, error);
+    view->cluster = cluster_open(ctl, ctl_flag(ctl, &OPTION_WATCH) ? FOLLOW_STATE : READ_STATE, error);
     view->kube = view->cluster ? view->cluster->kube : NULL;
-    view->published = view->kube ? published_open(view->kube, ctl->namespace ?: DEFAULT_NAMESPACE, error) : NULL;
+    view->published = view->kube ? published_open(view->kube, ctl->namespace, error) : NULL;
     return view->published != NULL;
 }
 
@@ -43,7 +44,7 @@ View *view_open(const Ctl *ctl, GError **error)
         return view_read_nodes(view, ctl, error) ? g_steal_pointer(&view) : NULL;
     view->own_loop = loop_new();
     view->kube = view->own_kube = kube_new_in_context(view->own_loop, ctl->kubeconfig, ctl->context, error);
-    view->published = view->kube ? published_open(view->kube, ctl->namespace ?: DEFAULT_NAMESPACE, error) : NULL;
+    view->published = view->kube ? published_open(view->kube, ctl->namespace, error) : NULL;
     if (!view->published)
         return NULL;
     g_autoptr(GError) refusal = view->published->refusal ? g_error_copy(view->published->refusal) : NULL;
@@ -63,24 +64,25 @@ void view_free(View *view)
     g_free(view);
 }
 
+static void add_name(const Resource *resource, Json *node, void *names)
+{
+    g_hash_table_add(names, g_strdup(resource_name(node)));
+}
+
 static bool select_nodes(View *view, const char *selector, GError **error)
 {
     if (!selector || (view->selected && g_get_monotonic_time() - view->selected_at < SELECTION_LIFE))
         return true;
     /* From the server's cache. etcd knows no labels, so a list in pages would have the server decode every Node. */
-    g_autoptr(GString) query = g_string_new("resourceVersion=0&labelSelector=");
-    g_string_append_uri_escaped(query, selector, NULL, false);
-    g_autoptr(GError) problem = NULL;
-    g_autoptr(Json) list = kube_call(
-        view->kube, (KubeRequest){.resource = &RESOURCE_NODE, .query = query->str, .metadata_only = true}, &problem);
+    g_autoptr(GHashTable) names = table_new(NULL);
+    g_autoptr(Listings) listings = listings_new(view->kube, add_name, names);
+    listings_add_as(listings, (WatchScope){&RESOURCE_NODE, .labels = selector, .metadata_only = true}, LISTING_FROM_CACHE);
     view->selected_at = g_get_monotonic_time();
-    /* A watch outlasts an outage. */
-    if (!list)
-        return view->selected || fail_with(error, &problem);
+    /* During an outage, --watch goes on with the last selection. */
+    if (!listings_await(listings, view->selected ? NULL : error))
+        return view->selected != NULL;
     g_clear_pointer(&view->selected, g_hash_table_unref);
-    view->selected = table_new(NULL);
-    JSON_FOREACH (node, json_at(list, "items"))
-        g_hash_table_add(view->selected, g_strdup(resource_name(node) ?: ""));
+    view->selected = g_steal_pointer(&names);
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include "ctl/cluster/cluster.h"
 #include "ctl/cluster/published.h"
 
-extern const Option OPTION_LIVE, OPTION_SELECTOR;
+extern const Option OPTION_LIVE, OPTION_SELECTOR, OPTION_WATCH;
 
 typedef struct {
     Kube *kube;

@@ -13,6 +13,7 @@ static void input_free(WaitInput *input)
     g_free(input->key);
     json_free(input->written);
     g_free(input->version);
+    g_free(input->tool);
     g_free(input);
 }
 
@@ -36,12 +37,10 @@ static void add_secret(GPtrArray *inputs, const Manifest *manifest, const char *
         add(inputs, KIND_PAYLOAD, resource_key(namespace, resource_name(secret)), manifest);
 }
 
-GPtrArray *wait_inputs_load(const char *const *paths, const char *namespace, WaitScope scope, GError **error)
+WaitInputs *wait_inputs_new(const ApplyScope *scope, bool follows_tools, const char *namespace, GError **error)
 {
-    g_autoptr(GPtrArray) manifests = manifest_load_all(paths, error);
+    const GPtrArray *manifests = scope->manifests;
     g_autoptr(GPtrArray) inputs = array_new(input_free);
-    if (!manifests)
-        return NULL;
     for (Kind kind = KIND_MACHINE_CONFIG; kind <= KIND_FLAVOR; kind++) {
         g_autoptr(GPtrArray) selected = manifest_select(manifests, kind_resource(kind), error);
         if (!selected)
@@ -54,11 +53,26 @@ GPtrArray *wait_inputs_load(const char *const *paths, const char *namespace, Wai
         if (manifest_is(manifest, &RESOURCE_SECRET))
             add_secret(inputs, manifest, namespace);
     ARRAY_FOREACH (WaitInput, input, inputs)
-        input->is_passed_over = !applied_selects(scope.selector, input->written);
-    if (!inputs->len && !scope.prunes)
+        input->is_passed_over = !applied_selects(scope->selector, input->written);
+    if (!inputs->len && !scope->prunes)
         return fail_null(error, ERROR_INVALID_MANIFEST,
                          "the files hold none of Refit's kinds, so there is nothing to wait for");
-    return g_steal_pointer(&inputs);
+    return g_memdup(&(WaitInputs){scope, follows_tools, g_steal_pointer(&inputs)}, sizeof(WaitInputs));
+}
+
+void wait_inputs_free(WaitInputs *inputs)
+{
+    if (inputs)
+        g_ptr_array_unref(inputs->all);
+    g_free(inputs);
+}
+
+bool wait_inputs_are_pruned(const WaitInputs *inputs)
+{
+    ARRAY_FOREACH (const WaitInput, input, inputs->all)
+        if (input->tool && inputs->follows_tools)
+            return true;
+    return inputs->scope->prunes;
 }
 
 static char *version_of(Kind kind, const char *key, Json *json)
@@ -96,12 +110,13 @@ static bool check_applied(WaitInput *input, Kube *kube, char **ret_pending, GErr
     if (difference && !*ret_pending)
         *ret_pending = g_strdup_printf("%s %s; waiting for it to be applied", input->name, difference);
     str_take(&input->version, difference ? NULL : version_of(input->kind, input->key, live));
+    str_take(&input->tool, applied_find_tool(input->written, live));
     return true;
 }
 
-bool wait_inputs_check_applied(GPtrArray *inputs, Kube *kube, GHashTable *versions, char **ret_pending, GError **error)
+bool wait_inputs_check_applied(WaitInputs *inputs, Kube *kube, GHashTable *versions, char **ret_pending, GError **error)
 {
-    ARRAY_FOREACH (WaitInput, input, inputs)
+    ARRAY_FOREACH (WaitInput, input, inputs->all)
         if ((!input->version || !str_equal(input->version, table_get(versions, input->name))) &&
             !check_applied(input, kube, ret_pending, error))
             return false;
@@ -115,16 +130,28 @@ static bool is_related(Kind kind, Kind other)
     return kind == KIND_POLICY ? other == kind : for_cards ? other >= KIND_SET : other <= KIND_POOL;
 }
 
-static bool is_among(const GPtrArray *inputs, const char *name)
+/* Why the apply has yet to delete the object NAME, or NULL if it stays. */
+static char *describe_deletion(const WaitInputs *inputs, const char *name, Json *live)
 {
-    ARRAY_FOREACH (const WaitInput, input, inputs)
+    g_autofree char *tool = inputs->follows_tools ? applied_find_tool(NULL, live) : NULL;
+    bool has_same_tool = false;
+    ARRAY_FOREACH (const WaitInput, input, inputs->all) {
         if (str_equal(input->name, name))
-            return true;
-    return false;
+            return NULL;
+        has_same_tool |= tool && str_equal(input->tool, tool);
+    }
+    if (!applied_may_prune(inputs->scope->selector, live))
+        return NULL;
+    if (inputs->scope->prunes)
+        return g_strconcat(name, " is not in the files; waiting for it to be deleted", NULL);
+    return has_same_tool ? g_strdup_printf(
+                               "%s is not in the files; waiting for %s to delete it (if it is to stay, use --no-prune)",
+                               name, tool)
+                         : NULL;
 }
 
-static bool check_kind(const GPtrArray *inputs, WaitScope scope, Kind kind, Kube *kube, GHashTable *versions,
-                       char **ret_pending, GError **error)
+static bool check_kind(const WaitInputs *inputs, Kind kind, Kube *kube, GHashTable *versions, char **ret_pending,
+                       GError **error)
 {
     g_autoptr(GError) problem = NULL;
     g_autoptr(Json) list =
@@ -136,8 +163,7 @@ static bool check_kind(const GPtrArray *inputs, WaitScope scope, Kind kind, Kube
     JSON_FOREACH (item, json_at(list, "items")) {
         g_autofree char *key = resource_key_of(item);
         g_autofree char *name = input_name(kind, key);
-        if (scope.prunes && !*ret_pending && applied_may_prune(scope.selector, item) && !is_among(inputs, name))
-            *ret_pending = g_strconcat(name, " is not in the files; waiting for it to be deleted", NULL);
+        *ret_pending = *ret_pending ?: describe_deletion(inputs, name, item);
         if (kind == KIND_HOST_CONFIG || !object_is_rendered(resource_name(item), item))
             g_hash_table_insert(present, g_steal_pointer(&name), version_of(kind, key, item));
     }
@@ -151,17 +177,17 @@ static bool check_kind(const GPtrArray *inputs, WaitScope scope, Kind kind, Kube
     return true;
 }
 
-bool wait_inputs_check_seen(const GPtrArray *inputs, WaitScope scope, Kube *kube, GHashTable *versions,
-                            char **ret_pending, GError **error)
+bool wait_inputs_check_seen(const WaitInputs *inputs, Kube *kube, GHashTable *versions, char **ret_pending,
+                            GError **error)
 {
-    ARRAY_FOREACH (const WaitInput, input, inputs)
+    ARRAY_FOREACH (const WaitInput, input, inputs->all)
         if (!*ret_pending && !str_equal(input->version, table_get(versions, input->name)))
             *ret_pending = g_strconcat("the coordinator has yet to see ", input->name, NULL);
     for (Kind kind = KIND_MACHINE_CONFIG; kind <= KIND_FLAVOR && !*ret_pending; kind++) {
-        bool matters = scope.prunes;
-        ARRAY_FOREACH (const WaitInput, input, inputs)
+        bool matters = wait_inputs_are_pruned(inputs);
+        ARRAY_FOREACH (const WaitInput, input, inputs->all)
             matters |= is_related(input->kind, kind);
-        if (matters && !check_kind(inputs, scope, kind, kube, versions, ret_pending, error))
+        if (matters && !check_kind(inputs, kind, kube, versions, ret_pending, error))
             return false;
     }
     return true;

@@ -103,7 +103,7 @@ static Json *refer_to_secret(Capture *capture, const Ctl *ctl, const char *path,
     g_autofree char *name = name_secret(capture, path);
     g_autofree char *outer = root_outer_path(capture->root, path);
     g_autofree char *file = g_shell_quote(outer ?: path);
-    const char *namespace = ctl->namespace ?: "refit-system";
+    const char *namespace = ctl->namespace;
     log_info("%s %s, so it comes from a Secret. Give refitctl --secret %s/content=%s, or in a cluster run:", path, why,
              name, file);
     log_info("  kubectl -n %s create secret generic %s --from-file=content=%s && kubectl -n %s label secret "

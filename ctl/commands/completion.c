@@ -18,8 +18,7 @@ static GStrv without_equals_signs(const char *const *words)
 
 static void add_commands(GPtrArray *candidates, const GPtrArray *words)
 {
-    COMMAND_FOREACH(command)
-    {
+    COMMAND_FOREACH (command) {
         bool is_named = words->len == 1 && str_equal(command->name, words->pdata[0]);
         const char *next = !words->len ? command->name : is_named ? command->verb : NULL;
         if (next && !array_has_string(candidates, next))

@@ -3,18 +3,18 @@
 #include "common/util/log.h"
 #include "coordinator/model/fleet.h"
 #include "ctl/cli/ctl.h"
+#include "ctl/cluster/listing.h"
 #include "ctl/export/archive.h"
 
 typedef struct {
     Kube *kube;
     Archive *archive;
-    const Resource *kind;
     Json *config_maps; /* to read by name: key to {"namespace", "name"} */
 } Export;
 
-static bool is_refits(const Export *export, Json *object)
+static bool is_refits(const Resource *kind, Json *object)
 {
-    if (export->kind != &RESOURCE_SECRET || json_at(object, "metadata", "labels", LABEL_HOST_SECRET))
+    if (kind != &RESOURCE_SECRET || json_at(object, "metadata", "labels", LABEL_HOST_SECRET))
         return true;
     /* Helm's and the service accounts' are the old cluster's own. */
     return g_strv_contains(STRV("Opaque", "cluster.x-k8s.io/secret", "kubernetes.io/basic-auth"),
@@ -38,30 +38,30 @@ static void want_config_map(const Export *export, const char *namespace, const c
         json_set(export->config_maps, key, json_of("namespace", json_text(namespace), "name", json_text(name)));
 }
 
-static void add(const char *key, Json *object, void *userdata)
+static void add(const Resource *kind, Json *object, void *userdata)
 {
     const Export *export = userdata;
-    if (!is_refits(export, object))
+    if (!is_refits(kind, object))
         return;
     /* A list's items do not say what they are. */
-    g_autoptr(Json) copy = resource_new_object(export->kind, NULL, NULL);
+    g_autoptr(Json) copy = resource_new_object(kind, NULL, NULL);
     json_set(copy, "metadata", portable_metadata(object));
     STRV_FOREACH (
-        part, STRV("spec", "data", "binaryData", "type", "immutable", export->kind == &RESOURCE_NODE ? NULL : "status"))
+        part, STRV("spec", "data", "binaryData", "type", "immutable", kind == &RESOURCE_NODE ? NULL : "status"))
         json_set(copy, part, json_ref(json_at(object, part)));
-    archive_add(export->archive, export->kind, copy);
+    archive_add(export->archive, kind, copy);
     want_config_map(export, resource_namespace(object),
                     json_string_at(object, "spec", "dpuTemplate", "spec", "nodeEffect", "customAction"));
 }
 
 static bool add_all(Export *export, const Resource *kind, const char *namespace, const char *name, GError **error)
 {
-    export->kind = kind;
     WatchScope scope = {kind, namespace, .field = name ? "metadata.name" : NULL, .value = name,
                         .may_be_undefined = kind == &RESOURCE_HOST_CONFIG || kind == &RESOURCE_NODE_MAINTENANCE};
-    g_autoptr(Watch) watch = watch_new(export->kube, scope, (WatchHandlers){.changed = add}, export);
+    g_autoptr(Listings) listings = listings_new(export->kube, add, export);
+    listings_add_as(listings, scope, LISTING_WHOLE);
     g_autoptr(GError) cause = NULL;
-    if (watch_await(watch, &cause))
+    if (listings_await(listings, &cause))
         return true;
     /* An account that was made for the first release's export lacks this right, and its backups must go on. */
     if (kind != &RESOURCE_NODE_MAINTENANCE || error_code(cause) != ERROR_API_REFUSED)
@@ -70,9 +70,24 @@ static bool add_all(Export *export, const Resource *kind, const char *namespace,
     return true;
 }
 
+static bool has_pool_or_set(const Archive *archive)
+{
+    return g_ptr_array_find(archive->kinds, &RESOURCE_POOL, NULL) || g_ptr_array_find(archive->kinds, &RESOURCE_DPU_SET, NULL);
+}
+
+/* A job that exports every hour may first run in a new control plane before the restore. */
+static bool check_keeps_backup(const Archive *archive, const char *path, GError **error)
+{
+    if (has_pool_or_set(archive) || str_equal(path, "-") || !g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        return true;
+    g_autoptr(Archive) earlier = archive_load(path, NULL);
+    return !earlier || !has_pool_or_set(earlier) ||
+           fail(error, ERROR_PATH_CONFLICT, "%s is an export with pools or DPUSets, and this cluster has none; restore that export, or move it away", path);
+}
+
 static bool command_export(const Ctl *ctl, GError **error)
 {
-    const char *namespace = ctl->namespace ?: DEFAULT_NAMESPACE;
+    const char *namespace = ctl->namespace;
     g_autoptr(sd_event) loop = loop_new();
     g_autoptr(Kube) kube = kube_new_in_context(loop, ctl->kubeconfig, ctl->context, error);
     g_autoptr(Archive) archive = archive_new(namespace);
@@ -85,7 +100,7 @@ static bool command_export(const Ctl *ctl, GError **error)
     const Resource *const *kind = ARCHIVE_KINDS;
     while (*kind)
         kind++;
-    while (--kind > ARCHIVE_KINDS + 1)
+    while (*--kind != &RESOURCE_CONFIG_MAP)
         if (!add_all(&export, *kind, NULL, NULL, error))
             return false;
     want_config_map(&export, namespace, LEDGER_NAME);
@@ -93,11 +108,11 @@ static bool command_export(const Ctl *ctl, GError **error)
         if (!add_all(&export, &RESOURCE_CONFIG_MAP, json_string_at(place, "namespace"), json_string_at(place, "name"),
                      error))
             return false;
-    STRV_FOREACH (place, STRV(namespace, ctl->target_namespace ?: DEFAULT_TARGET_NAMESPACE))
+    STRV_FOREACH (place, STRV(namespace, ctl->target_namespace))
         if (!add_all(&export, &RESOURCE_SECRET, place, NULL, error))
             return false;
 
-    if (!archive_save(archive, ctl->arguments[0], error))
+    if (!check_keeps_backup(archive, ctl->arguments[0], error) || !archive_save(archive, ctl->arguments[0], error))
         return false;
     log_info("Exported %u objects. They include Secrets, so keep them as safe as those.", archive->objects->len);
     return true;

@@ -49,7 +49,7 @@ static bool show_node(const Ctl *ctl, GError **error)
     if (!object)
         return false;
     KubeRequest request = {
-        .resource = &RESOURCE_SECRET, .namespace = ctl->namespace ?: DEFAULT_NAMESPACE, .name = LOG_KEY_NAME};
+        .resource = &RESOURCE_SECRET, .namespace = ctl->namespace, .name = LOG_KEY_NAME};
     g_autoptr(Json) secret = kube_call(kube, request, error);
     if (!secret)
         return fail_prefix(error, "logs need the coordinator's key, which the Role refit-log-reader may read: ");

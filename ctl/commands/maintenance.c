@@ -5,6 +5,7 @@
 #include "common/util/digest.h"
 #include "common/util/text.h"
 #include "ctl/cluster/cluster.h"
+#include "ctl/cluster/node_object.h"
 #include "ctl/cluster/requestor.h"
 #include "ctl/output/output.h"
 
@@ -53,9 +54,8 @@ static const Request *followed(const Session *session)
 
 static bool open_session(Session *session, const Ctl *ctl, GError **error)
 {
-    const char *name = ctl->arguments[0];
-    *session = (Session){ctl, cluster_open(ctl, READ_STATE, error),
-                         g_str_has_prefix(name, "node/") ? cluster_bare_name(name) : name};
+    *session = (Session){ctl, cluster_open(ctl, FOLLOW_STATE, error),
+                         node_object_name(ctl->arguments[0])};
     Watch *watch = session->cluster ? session->cluster->feeds[KIND_REQUEST].watch : NULL;
     if (!watch || !watch_await(watch, error))
         return false;

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "agent/update/planner.h"
-#include "common/kube/selector_text.h"
 #include "common/util/log.h"
 #include "ctl/forecast/forecast.h"
 #include "ctl/forecast/object_lists.h"
@@ -12,16 +11,13 @@
 #include "ctl/host/local_values.h"
 #include "ctl/output/output.h"
 
-static const Option OPTION_CLUSTER = {"cluster", "Plan for the whole cluster; the next five need this"};
-static const Option OPTION_PRUNE = {"prune", "Take what the files lack to be deleted"};
-static const Option OPTION_OBJECT_SELECTOR = {"selector", "Count only objects with these labels, as kubectl apply does",
-                                              "KEY=VALUE,...", 'l'};
+static const Option OPTION_CLUSTER = {"cluster", "Plan for the whole cluster; the next six need this"};
 static const Option OPTION_DIFF = {"diff", "Show how each file changes, with secret content hidden"};
 static const Option OPTION_FAIL_ON = {"fail-on", "Exit with 1 at this disruption, or a worse one", "DISRUPTION",
                                       .choices = DISRUPTION_NAMES + DISRUPTION_DRAIN};
 static const Option OPTION_STRICT = {
     "strict", "Exit with 1 if --selector leaves an object out, or no pool selects a changed config"};
-#define CLUSTER_OPTIONS &OPTION_PRUNE, &OPTION_OBJECT_SELECTOR, &OPTION_DIFF, &OPTION_FAIL_ON, &OPTION_STRICT
+#define CLUSTER_OPTIONS APPLY_OPTIONS, &OPTION_DIFF, &OPTION_FAIL_ON, &OPTION_STRICT
 
 static bool check_limit(const Preview *preview, const char *limit)
 {
@@ -41,10 +37,8 @@ static bool check_limit(const Preview *preview, const char *limit)
 
 static bool plan_cluster(const Ctl *ctl, GError **error)
 {
-    const char *labels = ctl_text(ctl, &OPTION_OBJECT_SELECTOR);
-    g_autoptr(Json) selector = labels ? selector_parse(labels, "--selector", error) : NULL;
-    ForecastOptions options = {ctl_flag(ctl, &OPTION_PRUNE), selector, ctl_flag(ctl, &OPTION_DIFF)};
-    g_autoptr(Preview) preview = selector || !labels ? forecast_run(ctl, options, error) : NULL;
+    g_autoptr(ApplyScope) scope = apply_scope_load(ctl, error);
+    g_autoptr(Preview) preview = scope ? forecast_run(ctl, scope, ctl_flag(ctl, &OPTION_DIFF), error) : NULL;
     if (!preview)
         return false;
     g_autofree char *text = !ctl->format                         ? preview_to_text(preview)
@@ -64,9 +58,9 @@ static bool plan_cluster(const Ctl *ctl, GError **error)
 static bool command_plan(const Ctl *ctl, GError **error)
 {
     bool for_cluster = ctl_flag(ctl, &OPTION_CLUSTER);
-    OPTION_FOREACH(option, for_cluster ? OPTIONS(VALUE_OPTIONS) : OPTIONS(CLUSTER_OPTIONS))
-    if (ctl_flag(ctl, option))
-        ctl_usage_error("--%s %s --cluster", option->name, for_cluster ? "does not go with" : "needs");
+    OPTION_FOREACH (option, for_cluster ? OPTIONS(VALUE_OPTIONS) : OPTIONS(CLUSTER_OPTIONS))
+        if (ctl_flag(ctl, option))
+            ctl_usage_error("--%s %s --cluster", option->name, for_cluster ? "does not go with" : "needs");
     if (for_cluster)
         return plan_cluster(ctl, error);
     if (ctl->format && !ctl->json)

@@ -2,7 +2,7 @@
 #include "common/kube/lease.h"
 #include "common/util/log.h"
 #include "common/util/text.h"
-#include "coordinator/model/fleet.h"
+#include "coordinator/model/restored.h"
 #include "coordinator/model/signature.h"
 #include "ctl/cli/ctl.h"
 #include "ctl/export/archive.h"
@@ -106,6 +106,25 @@ static Json *merged_ledger(Json *exported, Json *present)
     return json_of("slots", json_text(json_format(slots)));
 }
 
+static bool is_paused(Json *group)
+{
+    return json_bool_at(group, "spec", "paused") || str_equal(resource_annotation(group, ANNOTATION_PAUSED), "true");
+}
+
+/* Pauses a pool or a DPUSet in CHANGE, which is the new object or a patch for PRESENT. See restored.h. */
+static void pause_until_checked(const Item *item, Json *present, Json *change)
+{
+    const char *id = item->restore->archive->id;
+    if ((item->kind != &RESOURCE_POOL && item->kind != &RESOURCE_DPU_SET) ||
+        str_equal(resource_annotation(present, ANNOTATION_RESTORED), id))
+        return;
+    const char *afterwards = is_paused(present) || is_paused(change) ? AFTER_RESTORE_STAY_PAUSED : AFTER_RESTORE_RESUME;
+    resource_annotate(change, ANNOTATION_AFTER_RESTORE,
+                      resource_annotation(present, ANNOTATION_AFTER_RESTORE) ?: afterwards);
+    resource_annotate(change, ANNOTATION_RESTORED, id);
+    restored_patch_pause(change, item->kind == &RESOURCE_POOL, true);
+}
+
 /* An object that is there keeps its content, but for what a new coordinator has made up for want of the export. */
 static Json *amendment(const Item *item, Json *present)
 {
@@ -117,6 +136,7 @@ static Json *amendment(const Item *item, Json *present)
     JSON_FOREACH_MEMBER (key, value, json_at(item->object, "metadata", "annotations"))
         if (g_str_has_prefix(key, REFIT_PREFIX) && !resource_annotation(present, key))
             resource_annotate(patch, key, json_as_string(value));
+    pause_until_checked(item, present, patch);
     if (item->kind == &RESOURCE_CONFIG_MAP && str_equal(name, LEDGER_NAME)) {
         json_set(patch, "data", merged_ledger(item->object, present));
     } else if (item->kind == &RESOURCE_SECRET && str_equal(name, SIGNING_SECRET_NAME)) {
@@ -172,6 +192,7 @@ static Json *object_to_create(const Item *item)
     json_set(object, "status", NULL);
     STRV_FOREACH (key, STRV("creationTimestamp", "deletionTimestamp"))
         json_set(json_at(object, "metadata"), key, NULL);
+    pause_until_checked(item, NULL, object);
     return object;
 }
 
@@ -260,6 +281,9 @@ static bool command_restore(const Ctl *ctl, GError **error)
     if (ctl->json)
         return print_json(json_of("created", json_number(restore.created), "present", json_number(restore.present)));
     print_line("Restored %zu objects; %zu more were there already.", restore.created, restore.present);
+    print_line(
+        "Each pool and DPUSet is paused until its hosts have reported, and stays paused if it would take one back. "
+        "refitctl status shows which.");
     return true;
 }
 
@@ -269,6 +293,8 @@ const CtlCommand COMMAND_RESTORE = {
     .least = 1,
     .most = 1,
     .summary = "Put an export into a new control plane, and disturb no host",
+    .details =
+        "A pool or DPUSet whose hosts have moved on since the export stays paused until the later edits are applied.",
     .examples = STRV("refitctl restore refit.export --context new"),
     .run = command_restore,
 };

@@ -14,7 +14,6 @@ enum {
     LEAST_HEIGHT = 16
 };
 
-static const Option OPTION_WATCH = {"watch", "Keep showing progress", NULL, 'w'};
 static const Option OPTION_ALL = {"all", "A line for every node", NULL, 'A'};
 
 /* What the argument narrows the fleet to. */

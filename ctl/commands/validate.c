@@ -105,21 +105,35 @@ static bool selects_secrets(const Validation *validation, const Pool *pool)
     return false;
 }
 
+static bool check_policy(Validation *validation, const Policy *policy, GError **error)
+{
+    if (policy->caveat)
+        g_ptr_array_add(validation->warnings, g_strdup(policy->caveat));
+    return !policy->problem || fail(error, ERROR_INVALID_POLICY, "%s", policy->problem);
+}
+
+static bool check_who_gets_secrets(Validation *validation, const Pool *pool, GError **error)
+{
+    g_autofree char *weakness = selects_secrets(validation, pool) ? pool_describe_weak_selector(pool) : NULL;
+    if (weakness && !pool->trusts_labels)
+        return fail(error, ERROR_INVALID_CONFIG, "%s", weakness);
+    if (weakness)
+        g_ptr_array_add(validation->warnings, g_steal_pointer(&weakness));
+    return true;
+}
+
+/* Has the coordinator's own code read a policy, a pool or a DPUSet. */
 static bool check_spec(Validation *validation, Kind kind, Json *object, GError **error)
 {
     g_autoptr(Fleet) fleet = fleet_new(DEFAULT_NAMESPACE, DEFAULT_TARGET_NAMESPACE);
     fleet_update(fleet, kind, "key", object);
     const void *parsed = fleet_get(fleet, kind, NULL, "key");
-    const char *problem =
-        kind == KIND_POLICY ? ((const FleetPolicy *)parsed)->spec->problem : ((const Group *)parsed)->problem;
-    char *weakness = kind == KIND_POOL && !problem && selects_secrets(validation, parsed)
-                         ? pool_describe_weak_selector(parsed)
-                         : NULL;
     if (kind == KIND_POLICY)
-        weakness = g_strdup(((const FleetPolicy *)parsed)->spec->caveat);
-    if (weakness)
-        g_ptr_array_add(validation->warnings, weakness);
-    return !problem || fail(error, kind == KIND_POLICY ? ERROR_INVALID_POLICY : ERROR_INVALID_CONFIG, "%s", problem);
+        return check_policy(validation, ((const FleetPolicy *)parsed)->spec, error);
+    const Group *group = parsed;
+    if (group->problem)
+        return fail(error, ERROR_INVALID_CONFIG, "%s", group->problem);
+    return kind != KIND_POOL || check_who_gets_secrets(validation, parsed, error);
 }
 
 /* Returns whether the kind is one of Refit's. */
@@ -151,7 +165,17 @@ static bool check_object(Validation *validation, const Manifest *manifest, GErro
  * read by itself, so that all that is wrong is said at once. */
 static GPtrArray *load_manifests(Validation *validation, const char *const *paths)
 {
-    GPtrArray *manifests = manifest_load_all(paths, NULL);
+    g_autofree char *caveat = NULL;
+    GPtrArray *manifests = manifest_load_as_written(paths, &caveat, NULL);
+    /* The files can be checked as they are, but must not be applied so. */
+    g_autoptr(GError) unbuilt = caveat && str_equal(validation->ctl->format, "objects")
+                                    ? g_error_new_literal(REFIT_ERROR, ERROR_INVALID_MANIFEST, caveat)
+                                    : NULL;
+    if (unbuilt)
+        add_result(validation, "", NULL, NULL, unbuilt);
+    else if (caveat)
+        log_warning("%s", caveat);
+
     STRV_FOREACH (path, manifests ? NULL : paths) {
         g_autoptr(GError) unreadable = NULL;
         GPtrArray *loaded = manifest_load_all(STRV(path), &unreadable);

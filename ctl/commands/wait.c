@@ -2,7 +2,6 @@
 /* It watches only the coordinator's overview and Lease, and reads the inputs when the overview names new ones. */
 #include <stdio.h>
 
-#include "common/kube/selector_text.h"
 #include "common/util/digest.h"
 #include "common/util/text.h"
 #include "ctl/cluster/view.h"
@@ -15,14 +14,11 @@
 #define RECHECK_PERIOD (10 * SECOND)
 
 static const Option OPTION_TIMEOUT = {"timeout", "Fail after this long, such as 90m (never)", "DURATION"};
-static const Option OPTION_PRUNE = {"prune", "Also wait until what the files lack is deleted, and off the nodes"};
-static const Option OPTION_OBJECT_SELECTOR = {"selector", "The apply counts only objects with these labels",
-                                              "KEY=VALUE,...", 'l'};
+static const Option OPTION_NO_PRUNE = {"no-prune", "Do not wait for Flux or Argo CD to delete what the files lack"};
 
 typedef struct {
     Published *published;
-    WaitScope scope;
-    GPtrArray *inputs;
+    WaitInputs *inputs;
     char *checked;             /* a digest of the versions that the inputs were last held against */
     int64_t recheck_at;        /* monotonic, or 0 */
     char *unmet;               /* why the overview is not about the files, or NULL */
@@ -32,7 +28,7 @@ typedef struct {
 static void waiter_done(Waiter *waiter)
 {
     published_free(waiter->published);
-    g_clear_pointer(&waiter->inputs, g_ptr_array_unref);
+    wait_inputs_free(waiter->inputs);
     g_free(waiter->checked);
     g_free(waiter->unmet);
     g_hash_table_unref(waiter->failing_since);
@@ -64,7 +60,7 @@ static bool check_inputs(Waiter *waiter, const Overview *overview, GError **erro
     bool answered = wait_inputs_check_applied(waiter->inputs, kube, versions, &waiter->unmet, &problem);
     bool applied = answered && !waiter->unmet;
     if (applied && overview)
-        answered = wait_inputs_check_seen(waiter->inputs, waiter->scope, kube, versions, &waiter->unmet, &problem);
+        answered = wait_inputs_check_seen(waiter->inputs, kube, versions, &waiter->unmet, &problem);
     if (!answered && error_code(problem) != ERROR_API_UNREACHABLE)
         return fail_with(error, &problem);
     if (!answered)
@@ -100,10 +96,10 @@ static GPtrArray *list_concerned(const Waiter *waiter, const Overview *overview,
 {
     g_autoptr(GPtrArray) concerned = g_ptr_array_new();
     /* The files may have nothing left that names such a pool. */
-    ARRAY_FOREACH (OverviewGroup, pool, waiter->scope.prunes ? overview->pools : NULL)
+    ARRAY_FOREACH (OverviewGroup, pool, wait_inputs_are_pruned(waiter->inputs) ? overview->pools : NULL)
         if (has_lost_a_config(overview, pool))
             g_ptr_array_add(concerned, pool);
-    ARRAY_FOREACH (const WaitInput, input, waiter->inputs) {
+    ARRAY_FOREACH (const WaitInput, input, waiter->inputs->all) {
         if (!add_concerned(concerned, overview->pools, input) && input->kind < KIND_POOL)
             return fail_null(error, ERROR_NOT_IN_EFFECT, "no pool selects %s, so no node will run it; check its labels",
                              input->name);
@@ -223,17 +219,17 @@ static bool command_wait(const Ctl *ctl, GError **error)
         ctl_usage_error("--timeout takes a duration such as 90m, not \"%s\"", given);
     int64_t deadline = timeout ? g_get_monotonic_time() + timeout : INT64_MAX;
 
-    const char *labels = ctl_text(ctl, &OPTION_OBJECT_SELECTOR);
-    g_autoptr(Json) selector = labels ? selector_parse(labels, "--selector", error) : NULL;
-    if (labels && !selector)
+    bool follows_tools = !ctl_flag(ctl, &OPTION_NO_PRUNE);
+    if (!follows_tools && ctl_flag(ctl, &OPTION_PRUNE))
+        ctl_usage_error("--prune does not go with --no-prune");
+    g_autoptr(ApplyScope) scope = apply_scope_load(ctl, error);
+    if (!scope)
         return false;
 
-    WaitScope scope = {ctl_flag(ctl, &OPTION_PRUNE), selector};
-    const char *namespace = ctl->namespace ?: DEFAULT_NAMESPACE;
+    const char *namespace = ctl->namespace;
     g_autoptr(sd_event) loop = loop_new();
     g_autoptr(Kube) kube = NULL;
-    g_auto(Waiter) waiter = {.scope = scope,
-                             .inputs = wait_inputs_load(ctl->arguments, namespace, scope, error),
+    g_auto(Waiter) waiter = {.inputs = wait_inputs_new(scope, follows_tools, namespace, error),
                              .failing_since = table_new(g_free)};
     kube = waiter.inputs ? kube_new_in_context(loop, ctl->kubeconfig, ctl->context, error) : NULL;
     waiter.published = kube ? published_open(kube, namespace, error) : NULL;
@@ -255,6 +251,6 @@ const CtlCommand COMMAND_WAIT = {
                "failure, an invalid input or a rollback, and if no pool selects a config.",
     .examples = STRV("kubectl apply -R -f cluster/ && refitctl wait --timeout=2h cluster/",
                      "refitctl wait --prune -l app.kubernetes.io/part-of=fleet cluster/"),
-    .options = OPTIONS(&OPTION_TIMEOUT, &OPTION_PRUNE, &OPTION_OBJECT_SELECTOR),
+    .options = OPTIONS(&OPTION_TIMEOUT, APPLY_OPTIONS, &OPTION_NO_PRUNE),
     .run = command_wait,
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "common/util/log.h"
 #include "common/util/text.h"
+#include "coordinator/model/restored.h"
 #include "coordinator/render/taken_back.h"
 #include "ctl/cluster/view.h"
 #include "ctl/host/local.h"
@@ -30,6 +31,8 @@ static void explain_group(const Ctl *ctl, Subject subject, const OverviewGroup *
     print_line("%s %s: %jd of %jd %s run %s%s.", pool ? "Pool" : "DPUSet", group->object.key, (intmax_t)entry->updated,
                (intmax_t)entry->total, pool ? "nodes" : "cards", entry->target ?: "no target yet",
                group->paused ? "; it is paused" : "");
+    if (entry->note && resource_annotation(group->json, ANNOTATION_AFTER_RESTORE))
+        print_line("  %s.", entry->note);
     if (group->rollback)
         print_line("  It is rolled back to %s, so later edits wait; refitctl rollback --lift %s ends that.",
                    json_string_at(group->rollback, "to"), group->object.name);

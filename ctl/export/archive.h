@@ -10,7 +10,7 @@
 enum {
     ARCHIVE_FORMAT = 1
 };
-/* On a Node or a policy: the id of the export, so that restoring it again changes nothing. */
+/* On a Node, a policy, a pool or a DPUSet: the id of the export, so that restoring it again changes nothing. */
 #define ANNOTATION_RESTORED "refit.dev/restored"
 
 /* Every kind in it, in the order of restoring, then NULL. The pools and DPUSets that set all in motion come last. */

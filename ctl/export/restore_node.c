@@ -4,6 +4,7 @@
 #include "common/kube/resource.h"
 #include "common/protocol/annotations.h"
 #include "common/protocol/progress.h"
+#include "coordinator/model/restored.h"
 #include "ctl/export/archive.h"
 
 static bool is_done_with(const Node *node, const Node *target)
@@ -49,7 +50,10 @@ Json *restore_node_object(Json *exported, const char *id)
     STRV_FOREACH (part, STRV("labels", "annotations"))
         json_set(json_at(object, "metadata"), part, json_copy(json_at(exported, "metadata", part)));
     json_set(object, "spec", json_ref(json_at(exported, "spec")));
+    g_autoptr(Json) targets = restored_list_targets(node);
     resource_annotate(object, ANNOTATION_RESTORED, id);
+    json_set(json_at(object, "metadata", "annotations"), ANNOTATION_EXPORTED_TARGETS,
+             json_length(targets) ? json_text(json_format(targets)) : NULL);
     for (Annotation annotation = 0; annotation < ANNOTATION_COUNT; annotation++)
         if (!is_restored(node, annotation))
             json_set(json_at(object, "metadata", "annotations"), annotation_key(annotation), NULL);
@@ -80,6 +84,7 @@ Json *restore_node_patch(Json *exported, Json *present, const char *id)
             if (!json_at(present, "metadata", part, key) && !str_equal(key, annotation_key(ANNOTATION_DESIRED_VALUES)))
                 json_set(json_ensure(json_at(patch, "metadata"), part, json_map), key, json_ref(value));
     resource_annotate(patch, ANNOTATION_RESTORED, id);
+    resource_annotate(patch, ANNOTATION_EXPORTED_TARGETS, resource_annotation(wanted, ANNOTATION_EXPORTED_TARGETS));
 
     /* Its agent has named what the host runs, not knowing of the slot. One that the new coordinator has admitted stays.
      */

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "ctl/forecast/forecast.h"
 
-#include "common/kube/manifest.h"
 #include "coordinator/render/facets.h"
 #include "coordinator/render/render.h"
 
@@ -48,15 +47,16 @@ static bool read_cluster(Forecast *forecast, GError **error)
     return true;
 }
 
-Preview *forecast_run(const Ctl *ctl, ForecastOptions options, GError **error)
+Preview *forecast_run(const Ctl *ctl, const ApplyScope *scope, bool with_diffs, GError **error)
 {
-    g_autoptr(GPtrArray) manifests = manifest_load_all(ctl->arguments, error);
-    if (manifests && !manifests->len && !options.prunes)
+    const GPtrArray *manifests = scope->manifests;
+    if (!manifests->len && !scope->prunes)
         return fail_null(error, ERROR_INVALID_MANIFEST, "the files hold none of Refit's kinds");
-    Cluster *cluster = manifests ? cluster_open(ctl, READ_NOTHING, error) : NULL;
+    Cluster *cluster = cluster_open(ctl, READ_NOTHING, error);
     if (!cluster)
         return NULL;
-    g_auto(Forecast) forecast = {options,
+    g_auto(Forecast) forecast = {scope,
+                                 with_diffs,
                                  cluster,
                                  cluster->fleet,
                                  record_new(&PREVIEW_RECORD),

@@ -5,18 +5,14 @@
  */
 #pragma once
 
+#include "ctl/cluster/apply_scope.h"
 #include "ctl/cluster/cluster.h"
 #include "ctl/cluster/listing.h"
 #include "ctl/forecast/preview.h"
 
 typedef struct {
-    bool prunes;
-    Selector *prune_selector; /* NULL for every object */
+    const ApplyScope *scope;
     bool with_diffs;
-} ForecastOptions;
-
-typedef struct {
-    ForecastOptions options;
     Cluster *cluster;
     Fleet *fleet;
     Preview *preview;
@@ -29,7 +25,8 @@ typedef struct {
     GHashTable *changes;     /* the preview's NodeChanges, by name */
 } Forecast;
 
-G_GNUC_WARN_UNUSED_RESULT Preview *forecast_run(const Ctl *ctl, ForecastOptions options, GError **error);
+G_GNUC_WARN_UNUSED_RESULT Preview *forecast_run(const Ctl *ctl, const ApplyScope *scope, bool with_diffs,
+                                                GError **error);
 
 /* A ListingCallback that puts objects into the Forecast's fleet. */
 void forecast_take_object(const Resource *resource, Json *object, void *userdata);

@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What becomes of each card. */
+#include "ctl/cluster/card_objects.h"
 #include "ctl/cluster/published.h"
 #include "ctl/forecast/forecast.h"
 #include "hw/target_reader.h"
-
-enum {
-    MOST_READ_SINGLY = 100
-};
 
 bool forecast_read_install_mode(Forecast *forecast, GError **error)
 {
@@ -54,45 +51,17 @@ static bool needs_its_objects(const Card *card)
     return card->present && (!card->recorded || (card->desired && card_target_reinstall(card->desired)));
 }
 
-static void add_by_name(Listings *listings, const Fleet *fleet, const FleetNode *node, const Card *card)
-{
-    g_autofree char *dpu = card_dpu_name(node, card->serial);
-    g_autofree char *device = card_device_name(card->serial);
-    g_autoptr(GHashTable) namespaces = g_hash_table_new(g_str_hash, g_str_equal);
-    g_hash_table_add(namespaces, (char *)fleet->namespace);
-    FLEET_FOREACH (const DpuSet, set, fleet, KIND_SET)
-        g_hash_table_add(namespaces, set->group.object.namespace);
-    TABLE_FOREACH (const char, namespace, namespaces) {
-        listings_add(listings, (WatchScope){&RESOURCE_DPU, namespace, "metadata.name", dpu});
-        listings_add(listings, (WatchScope){&RESOURCE_DPU_DEVICE, namespace, "metadata.name", device});
-    }
-}
-
-/* Listing them all takes the server longer than all else, and a Node says what most cards need. */
+/* Where every set is plain, a Node says all that most cards need. */
 bool forecast_read_cards(Forecast *forecast, GError **error)
 {
-    const Fleet *fleet = forecast->fleet;
+    Fleet *fleet = forecast->fleet;
     if (!table_size(fleet->objects[KIND_SET]))
         return true;
-    bool all = fleet->through_bmc;
-    size_t singles = 0;
+    bool needs_all = fleet->through_bmc;
     FLEET_FOREACH (const DpuSet, set, fleet, KIND_SET)
-        all |= !is_plain(forecast, set);
-    FLEET_FOREACH (const FleetNode, node, fleet, KIND_NODE)
-        CARD_FOREACH (card, node)
-            singles += needs_its_objects(card);
-
-    g_autoptr(Listings) listings = listings_new(forecast->cluster->kube, forecast_take_object, forecast);
-    if (all || singles > MOST_READ_SINGLY) {
-        listings_add(listings, fleet_scope(fleet, KIND_DPU));
-        listings_add(listings, fleet_scope(fleet, KIND_DEVICE));
-        return listings_await(listings, error);
-    }
-    FLEET_FOREACH (const FleetNode, node, fleet, KIND_NODE)
-        CARD_FOREACH (card, node)
-            if (needs_its_objects(card))
-                add_by_name(listings, fleet, node, card);
-    return listings_await(listings, error);
+        needs_all |= !is_plain(forecast, set);
+    return needs_all ? card_objects_read_all(forecast->cluster->kube, fleet, error)
+                     : card_objects_read_some(forecast->cluster->kube, fleet, needs_its_objects, error);
 }
 
 static bool needs_install(const Forecast *forecast, const Card *card, const char *current, const char *wanted)

@@ -98,7 +98,7 @@ static void compare(Comparison *comparison)
                                          : after ? "change"
                                                  : "remove",
                                          name, either->cause);
-        if (comparison->forecast->options.with_diffs)
+        if (comparison->forecast->with_diffs)
             facet_diff(change->diff, name, from, to);
         boot_is_listed |= str_equal(either->cause, CAUSE_BOOT);
     }

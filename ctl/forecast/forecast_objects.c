@@ -106,7 +106,7 @@ static bool apply_kind(Forecast *forecast, Kind kind, const GPtrArray *manifests
     ARRAY_FOREACH (const Manifest, manifest, selected) {
         g_autofree char *key = manifest_key(manifest);
         /* kubectl then prunes the object, if it has the labels in the cluster. */
-        if (!applied_selects(forecast->options.prune_selector, manifest->object)) {
+        if (!applied_selects(forecast->scope->selector, manifest->object)) {
             preview_warn(forecast->preview, "%s %s is passed over, since --selector does not select it.",
                          resource->kind, key);
             forecast->preview->has_idle_object = true;
@@ -116,9 +116,9 @@ static bool apply_kind(Forecast *forecast, Kind kind, const GPtrArray *manifests
         g_hash_table_add(written, g_steal_pointer(&key));
     }
     JSON_FOREACH_MEMBER (key, live, json_at(forecast->live, resource->kind)) {
-        if (table_get(written, key) || !applied_may_prune(forecast->options.prune_selector, live))
+        if (table_get(written, key) || !applied_may_prune(forecast->scope->selector, live))
             continue;
-        if (forecast->options.prunes) {
+        if (forecast->scope->prunes) {
             add_change(forecast, "delete", kind, key)->deletes = true;
             if (kind == KIND_POOL || kind == KIND_POLICY || kind == KIND_SET)
                 preview_warn(forecast->preview, "%s %s is deleted, so %s.", resource->kind, key,

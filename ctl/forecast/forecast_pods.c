@@ -82,11 +82,12 @@ bool forecast_find_blocking_pods(Forecast *forecast, GError **error)
     if (!listings_await(all_budgets, error))
         return false;
 
+    /* The server's cache has an index of the pods by node. */
     g_autoptr(Listings) pods = listings_new(forecast->cluster->kube, on_pod, &search);
     g_ptr_array_sort(drained, compare_turns);
     ARRAY_FOREACH (const NodeChange, change, drained)
         if (change_index < NODES_LOOKED_AT)
-            listings_add(pods, (WatchScope){&RESOURCE_POD, .field = "spec.nodeName", .value = change->name});
+            listings_add_as(pods, (WatchScope){&RESOURCE_POD, .field = "spec.nodeName", .value = change->name}, LISTING_FROM_CACHE);
     if (drained->len <= NODES_LOOKED_AT)
         return listings_await(pods, error);
 
@@ -95,7 +96,7 @@ bool forecast_find_blocking_pods(Forecast *forecast, GError **error)
     JSON_FOREACH_MEMBER (namespace, selectors, budgets) {
         JSON_FOREACH_MEMBER (key, selector, selectors) {
             g_autofree char *labels = selector_to_text(selector);
-            listings_add(pods, (WatchScope){&RESOURCE_POD, namespace, .labels = labels});
+            listings_add_as(pods, (WatchScope){&RESOURCE_POD, namespace, .labels = labels}, LISTING_FROM_CACHE);
         }
     }
     return listings_await(pods, error);

@@ -85,7 +85,8 @@ def test_it_applies_and_deletes_just_what_it_has_planned(fleet, repository, pipe
     (cluster / "configs").rename(repository / "shared")
     (cluster / "configs").symlink_to("../shared")
     (cluster / ".old.json").write_text(json.dumps(ours(host_config(name="70-old"))))
-    (cluster / "kustomization.yaml").write_text("resources: [policy.yaml]")
+    (cluster / "kustomization.yaml").write_text("resources: [policy.yaml, configs, pools, new.json]")
+    (cluster / "new.json").write_text("")
     # kubectl prunes neither what it has not applied, nor in a namespace that the files do not name.
     fleet.api.create(ours(host_config(name="70-by-hand")))
     fleet.api.create(ours(flavor()))

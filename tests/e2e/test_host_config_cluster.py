@@ -150,7 +150,7 @@ def test_a_secret_rotates_and_shows_nowhere(fleet):
     fleet.await_quiet()
     assert fleet.condition(*POOL, "SecretsExposed")["status"] == "True"
     open_pool = pool(nodeSelector={"matchLabels": {"a": "b"}})
-    assert "which a kubelet can set" in host.ctl("validate", open_pool, config).stdout
+    assert "which a kubelet can set" in host.ctl("validate", open_pool, config, status=1).stderr
     fleet.api.delete(*POOL)
     wait_for(lambda: [item["metadata"]["name"] for item in fleet.api.list("Secret", "refit-targets")] == [first],
              "the values that no node runs to be collected")

@@ -53,7 +53,7 @@ def test_deletions_and_edits_in_the_cluster(fleet):
     assert "delete  MachineConfig 60-extra" in pruned and "remove  /etc/extra  => drain, reboot" in pruned
     assert "00-made" not in pruned and "1 drain, 1 reboot, 0 flashes" in pruned
     run_plan(fleet, "--prune", "--fail-on=flash", *kept)
-    assert plan(fleet, "--prune", "-l", f"{UPSTREAM}role=other", *kept)["nodes"] == []
+    assert plan(fleet, "--prune", "--allow-empty", "-l", f"{UPSTREAM}role=other", *kept)["nodes"] == []
     assert "RolloutPolicy default is deleted" in run_plan(fleet, "--prune", kept[0], kept[2], extra).stderr
     # kubectl prunes an object whose file has lost the label.
     unlabelled = plan(fleet, "--prune", "-l", f"{UPSTREAM}role=worker", *kept, machine_config("60-extra", role="x"))
@@ -67,6 +67,14 @@ def test_deletions_and_edits_in_the_cluster(fleet):
     undone = plan(fleet, *kept)
     assert undone["objects"] == [{"change": "update", "kind": "MachineConfig", "name": "50-test", "undoesEdit": True}]
     assert [change["subject"] for change in undone["configs"][0]["changes"]] == ["/etc/motd"]
+
+
+def test_a_prune_of_everything_has_to_be_asked_for(bare_fleet):
+    bare_fleet.api.apply(pool(), motd("one"))
+    for slip in [], [host_secret(token="a")], ["-l", "repository=ours", motd("one")], ["-l", "", motd("one")]:
+        refused = run_plan(bare_fleet, "--prune", "-odeletions", *slip, status=1)
+        assert not refused.stdout and ("--selector is empty" if "" in slip else "--allow-empty") in refused.stderr
+    assert len(json.loads(run_plan(bare_fleet, "--prune", "--allow-empty", "-odeletions").stdout)["items"]) == 2
 
 
 def test_a_diff_hides_secrets_and_cannot_leave_its_comment(fleet):

@@ -19,10 +19,10 @@ OTHERS = {
     "chart/Chart.yaml": "apiVersion: v2\nname: web\n",
     "chart/values.yaml": "replicas: 1\n",
     "chart/templates/web.yaml": "{{- if .Values.on }}\nkind: Service\n{{- end }}\n",
-    "kustomization.yaml": "resources: [a.yaml, deep]\npatches: [{path: ops.yaml}, {path: patch.yaml}]\n"
+    "kustomization.yaml": "namespace: web\nresources: [a.yaml, deep]\npatches: [{path: ops.yaml}, {path: patch.yaml}]\n"
                           "configMapGenerator: [{name: c, files: [x=data.yaml]}]\n",
     "ops.yaml": "- {op: remove, path: /spec/replicas}\n",
-    "patch.yaml": "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, metadata: {name: a}}",
+    "patch.yaml": "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}",
     "data.yaml": "not: [yaml",
 }
 
@@ -52,9 +52,23 @@ def test_subdirectories_count_and_other_files_do_no_harm(host, repository):
     for path, text in OTHERS.items():
         put(repository, path, text)
     assert names(host, repository) == names(host, *sorted(repository.glob("[akop]*.yaml"))) == ["a", "b"]
-    result = host.ctl("apply", repository)
+    host.ctl("apply", repository)
     assert (host.read("/etc/a"), host.read("/etc/b")) == ("a", "b")
-    assert "patch.yaml is kustomize's patch for a MachineConfig" in result.stderr
+
+
+@pytest.mark.parametrize("kustomization, message", [
+    ("resources: [a.yaml]", "b.YML has a MachineConfig, but a kustomization above it leaves it out"),
+    ("resources: [deep]\npatches: [{path: a.yaml}]", "a.yaml is kustomize's patch for a MachineConfig"),
+    ("resources: [a.yaml, deep]\nnamePrefix: prod-", "changes the objects that it lists"),
+], ids=["unlisted", "patched", "renamed"])
+def test_files_that_kustomize_would_change_are_checked_but_never_applied(host, repository, kustomization, message):
+    put(repository, "kustomization.yaml", kustomization)
+    put(repository, "deep/kustomization.yaml", "resources: [er/b.YML]")
+    assert message in host.ctl("validate", repository).stderr
+    for command in ["apply"], ["plan"], ["plan", "--cluster"], ["wait"], ["validate", "-oobjects"]:
+        refused = host.ctl(*command, repository, status=1)
+        assert message in refused.stderr and "kubectl kustomize" in refused.stderr and not refused.stdout
+    assert not (host.root / "etc/b").exists()
 
 
 def test_a_hidden_config_is_named_and_a_resource_that_is_also_a_generators_file_is_read(host, repository):

@@ -71,6 +71,66 @@ def test_a_rollout_goes_on_in_a_new_control_plane_and_no_host_is_disrupted_twice
     fleet.await_node("host-1", lambda node: "kept" not in node.labels)
 
 
+@pytest.mark.parametrize("moment", ["idle", pytest.param("in a slot", marks=pytest.mark.slow)])
+def test_hosts_that_have_moved_on_since_the_export_are_not_taken_back(fleet, moment):
+    host = fleet.add_host("host-1", cards=[{}])
+    first = pool(), motd("exported"), image(fleet), flavor(), dpu_set()
+    if moment == "in a slot":
+        # The only node of a cluster is not drained.
+        fleet.api.create(objects.manifest("Node", "other", {}))
+        fleet.add_pod("bare", "host-1", owner=None)
+        fleet.render(*first)
+        fleet.await_node("host-1", lambda node: node.blockedBy.startswith("DrainBlocked"))
+        path = export(fleet)
+        fleet.api.delete("Pod", "bare")
+    else:
+        fleet.roll(*first)
+    await_cards(fleet)
+    path = export(fleet) if moment == "idle" else path
+    later_image = image(fleet, "4.9.1")
+    fleet.await_target(later := fleet.render(motd("later"), later_image), ["host-1"])
+    await_cards(fleet, "4.9.1")
+    before = host.reboots(), pushes(host)
+
+    fleet.coordinators[0].stop()
+    fleet.plane.clear()
+    fleet.ctl("restore", path)
+    fleet.set_ready("host-1", True)
+    fleet.add_pod("served", "host-1")
+    fleet.start_coordinator()
+    screen = fleet.await_output(f"host-1 has moved on to {later}", "status")
+    assert "of host-1 has moved on to refit-targets/" in screen
+    assert "apply the later edits" in fleet.ctl("why", "worker")
+    for name in "worker", "cards":
+        assert "--force" in fleet.ctl("resume", name, status=1)
+
+    fleet.api.apply(motd("later"), later_image)
+    wait_for(lambda: "Paused" not in fleet.ctl("status"), "the coordinator to resume both")
+    fleet.await_target(later, ["host-1"])
+    fleet.await_condition("DPUSet", "cards", "Ready")
+    assert (host.reboots(), pushes(host)) == before and host.read("/etc/motd") == "later"
+    assert fleet.pods() == {"served"} and not fleet.nodes["host-1"].unschedulable
+
+
+@pytest.mark.slow
+def test_a_pool_waits_for_a_host_that_has_not_reported_and_force_takes_a_host_back(fleet):
+    ahead, silent = fleet.add_hosts(2)
+    exported = fleet.roll(pool(), motd("exported"))
+    path = export(fleet)
+    fleet.roll(motd("later"))
+    silent.agent.stop()
+    lose_the_control_plane(fleet)
+    fleet.ctl("restore", path)
+    fleet.set_ready(ahead.name, True)
+    fleet.await_output("until host-2 has reported", "status")
+    fleet.api.delete("Node", silent.name)
+    fleet.await_output("host-1 has moved on", "status")
+    assert ahead.read("/etc/motd") == "later"
+    fleet.ctl("resume", "--force", "worker")
+    fleet.await_target(exported, [ahead.name])
+    assert ahead.read("/etc/motd") == "exported"
+
+
 @pytest.mark.slow
 def test_a_broken_host_stays_cordoned_and_is_not_tried_again(fleet):
     host = fleet.add_host("host-1", "--tool=false=false")
@@ -153,6 +213,14 @@ def test_a_file_that_is_cut_short_restores_nothing_and_one_saved_on_windows_all(
     assert not fleet.api.list("MachineConfig")
     path.write_text("\ufeff" + "\r\n\r\n".join(lines))
     assert json.loads(fleet.ctl("restore", "--json", path)) == {"created": 3, "present": 0}
+
+
+def test_an_export_of_a_new_control_plane_does_not_replace_the_backup(bare_fleet):
+    bare_fleet.api.apply(pool())
+    backup = (path := export(bare_fleet)).read_text()
+    bare_fleet.api.delete("MachineConfigPool", "worker")
+    assert "restore that export, or move it away" in bare_fleet.ctl("export", path, status=1)
+    assert path.read_text() == backup
 
 
 def test_the_examples_account_may_export(fleet, tmp_path):

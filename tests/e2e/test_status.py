@@ -60,6 +60,27 @@ def test_a_fleet_with_many_troubles_fits_one_screen_and_reads_the_same_from_the_
     assert "HTTP 400" in fleet.ctl("status", "-l", "a in", status=1, published=True)
 
 
+def test_nodes_that_are_listed_as_protobuf_read_the_same_as_those_that_the_coordinator_watches(fleet):
+    target = fleet.render(pool(maxUnavailable=10), objects.host_config({"path": "/etc/ip", "template": "${node.ip}"}))
+    progress = json.dumps({"protocol": 4, "target": "old", "phase": "Done", "bootID": "second"})
+    traits = {"plain": {}, "cordoned": {"spec": {"unschedulable": True}},
+              "tainted": {"spec": {"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]}},
+              "full": {"status": {"conditions": [{"type": "DiskPressure", "status": "True"}]}},
+              "rebooted": {"status": {"nodeInfo": {"bootID": "first"}}}, "no-address": {"status": {"addresses": []}}}
+    for name, parts in traits.items():
+        node = idle_node(name, progress=progress)
+        node["spec"] = parts.get("spec", {})
+        node["status"] |= {"addresses": [{"type": "InternalIP", "address": "10.0.0.1"}], **parts.get("status", {})}
+        fleet.api.create(node)
+    fleet.await_node("plain", lambda node: node.desiredConfig == target)
+
+    def verdicts(**how):
+        nodes = json.loads(fleet.ctl("status", "--json", **how))["nodes"]
+        return {node["name"]: (node.get("code"), node.get("message")) for node in nodes}
+    seen = wait_for(lambda: (live := verdicts()) == verdicts(published=True) and live, "both to agree", 20, 0.2)
+    assert len(set(seen.values())) >= 4, seen
+
+
 def test_status_reads_two_objects_and_says_when_no_coordinator_runs(fleet, tmp_path):
     fleet.api.create(idle_node("n0", fleet.render(pool(), motd("new"))))
     fleet.await_output("1 node: 1 updated.\nAs of", "status")

@@ -149,10 +149,11 @@ def test_with_prune_it_waits_for_a_deletion_that_is_yet_to_be_applied(fleet, wai
     before = fleet.roll(pool(), theirs, ours)
     fleet.await_condition("MachineConfigPool", "worker", "Updated")
     options = ["--prune", "-l", "repository=ours"]
-    wait(machine_config("70-unlabelled"), options=options).await_end(1, "--selector does not select its file")
+    wait(ours, machine_config("70-unlabelled"), options=options).await_end(1, "--selector does not select its file")
+    wait(manifest("ConfigMap", "other"), options=options).await_end(1, "--allow-empty")
 
     # Nothing that is left in the files names the pool.
-    waiter = wait(manifest("ConfigMap", "other"), options=options)
+    waiter = wait(manifest("ConfigMap", "other"), options=[*options, "--allow-empty"])
     waiter.await_line("MachineConfig/60-ours is not in the files; waiting for it to be deleted")
     agents.stalled.add("n0")
     fleet.api.delete("MachineConfig", "60-ours")
@@ -160,3 +161,22 @@ def test_with_prune_it_waits_for_a_deletion_that_is_yet_to_be_applied(fleet, wai
     agents.release()
     waiter.await_end(0)
     assert fleet.target() != before
+
+
+@pytest.mark.parametrize("part, key", [("labels", "kustomize.toolkit.fluxcd.io/name"), pytest.param(
+    "annotations", "argocd.argoproj.io/tracking-id", marks=pytest.mark.slow)])
+def test_it_waits_for_flux_or_argo_cd_to_apply_a_commit_that_only_deletes(fleet, wait, part, key):
+    def synced(item, application="fleet"):
+        suffix = f":{item['metadata']['name']}" if part == "annotations" else ""
+        item["metadata"].setdefault(part, {})[key] = application + suffix
+        return item
+    InstantAgents(fleet, ["n0"])
+    before = fleet.roll(pool(), synced(motd("one")), synced(machine_config("60-gone", {"/etc/gone": ""})),
+                        synced(machine_config("70-theirs", {"/etc/theirs": ""}), "theirs"))
+    waiter = wait(motd("one"))
+    waiter.await_line("MachineConfig/60-gone is not in the files")
+    wait(motd("one"), options=["--no-prune"]).await_end(0)
+    assert waiter.is_running()
+    fleet.api.delete("MachineConfig", "60-gone")
+    waiter.await_end(0)
+    assert fleet.target() != before and fleet.target() in waiter.output()
