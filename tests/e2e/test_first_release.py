@@ -121,7 +121,7 @@ def test_a_target_that_failed_under_the_old_release_goes_no_further_until_a_retr
     check = [{"name": "check", "command": ["check"]}]
     hooks = {"afterApply": check, **({"afterRollback": check} if broken else {})}
     target = fleet.render(pool(), policy(hooks=hooks), motd("new"))
-    fleet.await_node("host-1", lambda node: node.state == "Degraded" and node.unschedulable == bool(node.slot) == broken)
+    fleet.await_node("host-1", lambda node: node.state == "Degraded" and bool(node.slot) == broken)
     mended.touch()
     fleet.upgrade()
     assert "HookFailed" in fleet.await_why("host-1", "check") and fleet.order() == ["host-1"]

@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Records hosts with every kind of entry, as this release leaves them: python3 -m stored.record_host VERSION"""
-import sys
-from pathlib import Path
-
-from lab import support
+"""A host with every kind of entry, at rest and in the middle of an update."""
 from lab.host import Host
 from lab.objects import data_url, file, machine_config
 from lab.others import during, systemctl
+
+from .archive import pack
 
 INSTALL = "[Install]\nWantedBy=multi-user.target\n"
 
@@ -38,16 +36,10 @@ def config(text="one", key="OWN"):
                {"name": "root", "passwordHash": "$6$x", "sshAuthorizedKeys": ["ssh-rsa " + key]}])
 
 
-def record(host, output):
-    def save(name):
-        support.run("tar", "-czf", output / name, "--exclude=proc", "-C", host.root, ".")
+def entries(directory, output):
+    host = Host(directory)
     furnish(host)
     host.apply(config())
-    save("entries.tar.gz")
+    pack(host, output / "entries.tar.gz")
     host.apply(*during("kill -9 $PPID", point="afterApply"), config("two", "NEW"), status=-9)
-    save("entries-mid-update.tar.gz")
-
-
-if __name__ == "__main__":
-    support.isolate()
-    record(Host(Path("/run/lab")), Path(__file__).parent / sys.argv[1])
+    pack(host, output / "entries-mid-update.tar.gz")
