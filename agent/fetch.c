@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/fetch.h"
 
-#include "common/config/blank.h"
-#include "common/config/payload.h"
 #include "common/protocol/node.h"
-#include "common/protocol/policy.h"
 #include "common/util/text.h"
 #include "hw/target.h"
 #include "hw/vpd.h"
@@ -208,80 +205,4 @@ Fetch *fetch_start(Kube *kube, const char *config, const char *values, const cha
     }
     ask(fetch, (KubeRequest){.resource = &RESOURCE_POLICY}, fetch->answers, "policies", true);
     return fetch;
-}
-
-static Json *card_target(const char *name, const char *secret_text, GError **error)
-{
-    g_autoptr(Json) secret = json_parse(secret_text, NULL);
-    g_autoptr(GBytes) content = text_decode_base64(json_string_at(secret, "data", DPU_TARGET_KEY) ?: "");
-    return (content ? json_parse_bytes(content, NULL) : NULL)
-               ?: fail_null(error, ERROR_INVALID_TARGET, "Secret %s holds no readable " DPU_TARGET_KEY, name);
-}
-
-static bool fill_blanks(Target *target, const char *secret_text, GError **error)
-{
-    g_autoptr(Json) values = json_parse(target->values, NULL);
-    /* It was optional, so the host runs this very config, and has it in its store. */
-    if (json_at(values, VALUES_SECRET) && !secret_text)
-        json_take(&target->spec, NULL);
-
-    g_autoptr(Json) secret = json_parse(secret_text, NULL);
-    g_autoptr(GPtrArray) blanks = blanks_find(target->spec, error);
-    ARRAY_FOREACH (const Blank, blank, blanks) {
-        g_autoptr(GBytes) value = blank->version ? secret_value(secret, blank->version, NULL) : NULL;
-        if (value)
-            blank_fill_secret(blank, value);
-        else if (!blank->template)
-            return fail(error, ERROR_INVALID_TARGET, "%s: the target has no value of Secret %s", blank->path,
-                        blank->secret);
-        else if (!blank_fill_template(blank, values, error))
-            return false;
-    }
-    return blanks != NULL;
-}
-
-Target *fetch_assemble_target(Json *answers, Json *labels, GError **error)
-{
-    const char *config = json_string_at(answers, "config");
-    const char *dpus = json_string_at(answers, "dpus");
-    g_autoptr(Target) target = target_new(NULL, config);
-    target->values = json_strdup_at(answers, "values");
-    target->name = target_name(config, target->values, dpus);
-    target->dpus = g_strdup(dpus);
-    if (json_at(answers, "machineConfig") || json_at(answers, "payload")) {
-        g_autoptr(GBytes) payload =
-            json_at(answers, "payload") ? text_decode_base64(json_string_at(answers, "payload")) : NULL;
-        g_autoptr(Json) machine_config = payload ? payload_machine_config(payload, error)
-                                                 : json_parse(json_string_at(answers, "machineConfig") ?: "", error);
-        if (!machine_config)
-            return fail_prefix_null(error, "MachineConfig %s: ", config);
-        json_take(&target->spec, json_ref(json_at(machine_config, "spec")) ?: json_map());
-        if (!fill_blanks(target, json_string_at(answers, "configSecret"), error))
-            return fail_prefix_null(error, "MachineConfig %s: ", config);
-    }
-    if (json_at(answers, "policies")) {
-        g_autoptr(Json) policies = json_parse(json_string_at(answers, "policies"), error);
-        if (!policies)
-            return fail_prefix_null(error, "RolloutPolicies: ");
-        g_autoptr(Labels) node_labels = labels_new(labels);
-        json_take(&target->policy, policy_host_part(policy_choose(json_at(policies, "items"), node_labels)));
-    }
-
-    g_autoptr(Json) theirs = json_parse(json_string_at(answers, "machineConfiguration"), NULL);
-    if (json_at(theirs, "spec", "nodeDisruptionPolicy"))
-        json_take(&target->policy,
-                  json_of("metadata", json_of("name", json_text("MachineConfiguration/cluster")), "spec",
-                          json_of("disruption", json_ref(json_at(theirs, "spec", "nodeDisruptionPolicy")))));
-
-    g_autoptr(Json) map = json_parse(dpus, NULL);
-    JSON_FOREACH_MEMBER (serial, name, map) {
-        g_autofree char *secret = card_target_secret(json_as_string(name));
-        if (str_equal(json_string_at(answers, "secrets", secret), ""))
-            continue;
-        g_autoptr(Json) card = card_target(json_as_string(name), json_string_at(answers, "secrets", secret), error);
-        if (!card)
-            return NULL;
-        target_add_card(target, serial, json_as_string(name), card);
-    }
-    return g_steal_pointer(&target);
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "agent/update/store/journal.h"
-#include "agent/update/store/target.h"
 #include "common/kube/client.h"
 
 typedef struct Fetch Fetch;
@@ -17,6 +16,3 @@ typedef void (*FetchCallback)(Json *answers, const GError *error, void *userdata
 Fetch *fetch_start(Kube *kube, const char *config, const char *values, const char *dpus, const Journal *journal,
                    FetchCallback callback, void *userdata);
 void fetch_free(Fetch *fetch);
-
-/* In the worker: the target that ANSWERS amount to for a node with LABELS. */
-G_GNUC_WARN_UNUSED_RESULT Target *fetch_assemble_target(Json *answers, Json *labels, GError **error);

@@ -17,7 +17,7 @@ static void add_journal(GString *text, const Journal *journal)
     for (Phase phase = PHASE_PREPARED; phase <= PHASE_ROLLING_BACK; phase++)
         metrics_add(text, "refit_agent_phase", STRV("phase", phase_name(phase)), journal->transaction.phase == phase);
 
-    const HistoryEntry *last = array_element(journal->history, journal->history->len - 1);
+    const HistoryEntry *last = journal_last_update(journal);
     if (!last)
         return;
     add_gauge(text, "refit_agent_last_update_timestamp_seconds", "When the last update ended.",

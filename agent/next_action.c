@@ -199,6 +199,7 @@ NextAction next_action(const Situation *situation)
     if (failure)
         return retry_at ? at(situation, retry_at, NEXT_PREPARE) : (NextAction){0};
     if (!situation_is_settled(situation) || situation->forced)
-        return (NextAction){.kind = has_announced_target(situation) ? NEXT_PREPARE : NEXT_WAIT};
+        return has_announced_target(situation) ? (NextAction){.kind = NEXT_PREPARE}
+                                               : (NextAction){.prepares_soon = true};
     return situation->drift ? at(situation, situation->repair_at, NEXT_REPAIR) : (NextAction){0};
 }

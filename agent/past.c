@@ -16,7 +16,7 @@ enum {
 void past_done(Past *past)
 {
     g_free(past->history);
-    g_free(past->history_end);
+    json_free(past->newest);
     g_bytes_unref(past->log);
     g_free(past->sealed_log);
     g_free(past->sealed_for);
@@ -39,14 +39,14 @@ static bool shorten(Json *entries)
     return false;
 }
 
-static char *pack_history(const Journal *journal)
+static char *pack_history(const Journal *journal, const GPtrArray *history)
 {
     Json *entries = json_list();
     g_autoptr(Json) json = json_of("current", json_text(journal->current.id), "history", entries);
-    ARRAY_FOREACH (const HistoryEntry, entry, journal->history) {
+    ARRAY_FOREACH (const HistoryEntry, entry, history) {
         Json *item = record_to_json(&HISTORY_ENTRY_RECORD, entry);
-        /* A digest could confirm a guess at a Secret. */
-        STRV_FOREACH (key, STRV("digest", "dpus"))
+        /* A digest could confirm a guess at a Secret. The others would only take room. */
+        STRV_FOREACH (key, STRV("digest", "dpus", "foreignChanges", "follows"))
             json_set(item, key, NULL);
         if (entry->error)
             json_set(json_at(item, "error"), "message",
@@ -74,10 +74,12 @@ static GBytes *read_log(const Root *root, const Journal *journal)
 
 void past_read(Past *past, const Root *root, const Journal *journal)
 {
-    const HistoryEntry *last = array_element(journal->history, journal->history->len - 1);
-    if (!str_equal(last ? last->generation.id : NULL, past->history_end)) {
-        record_set_text(&past->history_end, last ? last->generation.id : NULL);
-        str_take(&past->history, last ? pack_history(journal) : NULL);
+    g_autoptr(GPtrArray) history = journal_list_history(journal);
+    const HistoryEntry *last = array_element(history, history->len - 1);
+    g_autoptr(Json) newest = last ? record_to_json(&HISTORY_ENTRY_RECORD, last) : NULL;
+    if (!json_object_equal(newest, past->newest)) {
+        json_take(&past->newest, g_steal_pointer(&newest));
+        str_take(&past->history, last ? pack_history(journal, history) : NULL);
     }
 
     g_autoptr(GBytes) earlier = past->log;

@@ -15,8 +15,8 @@
 
 typedef struct {
     char *history;
-    char *history_end; /* the id of its newest entry */
-    GBytes *log;       /* or NULL */
+    Json *newest; /* its last entry, which shows whether it is up to date */
+    GBytes *log;  /* or NULL */
     char *sealed_log;
     char *sealed_for; /* the public key */
 } Past;

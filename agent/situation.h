@@ -60,8 +60,9 @@ typedef enum {
 
 typedef struct {
     NextKind kind;
-    bool drained;    /* for NEXT_APPLY */
-    int64_t wake_at; /* for NEXT_WAIT; 0 if only an event can change it */
+    bool drained;       /* for NEXT_APPLY */
+    int64_t wake_at;    /* for NEXT_WAIT; 0 if only an event can change it */
+    bool prepares_soon; /* for NEXT_WAIT: only the agent's own patch of the Node stands before NEXT_PREPARE */
 } NextAction;
 
 /* What to do when no worker is running. */

@@ -2,62 +2,17 @@
 /* What the agent says on its Node. */
 #include "agent/situation.h"
 
+#include "agent/boot_report.h"
+#include "agent/timings.h"
 #include "common/kube/resource.h"
-#include "common/protocol/file_request.h"
 #include "common/protocol/progress.h"
 #include "common/util/text.h"
-
-enum {
-    FILE_REBOOTS_PER_DAY = 4
-};
-
-/* A timer can make the file anew some time into every boot, for a cause that no reboot removes. */
-static bool file_keeps_coming_back(const Situation *situation)
-{
-    g_autoptr(RebootRequest) request = file_request_new(situation->node);
-    int reboots = 0;
-    ARRAY_FOREACH (const HistoryEntry, entry, situation->journal->history)
-        reboots += str_equal(entry->generation.requested_by, request->by) && !entry->error &&
-                   ABS(situation->wall_clock - text_parse_time(entry->time)) < 24 * HOUR;
-    return reboots >= FILE_REBOOTS_PER_DAY;
-}
-
-/* A file that is there in the first look after a boot has outlasted it, or comes with every boot. */
-static RebootFile *judge_reboot_file(const Situation *situation, const RebootFile *before)
-{
-    const char *path = situation->node->annotations[ANNOTATION_REBOOT_FILE];
-    const FileSighting *seen = &situation->reboot_file;
-    before = before && str_equal(before->path, path) ? before : NULL;
-    /* That look is taken once the update has ended, when the boot's services have started. */
-    if (situation->changing || situation->journal->transaction.phase > PHASE_PREPARED)
-        return before ? record_copy(&REBOOT_FILE_RECORD, before) : NULL;
-    if (!path || !seen->identity)
-        return NULL;
-    RebootFile *file = record_new(&REBOOT_FILE_RECORD);
-    *file = (RebootFile){g_strdup(path), g_strdup(situation->boot_id), g_strdup(seen->identity)};
-    file->stays = !before ? seen->modified < situation->booted_at
-                          : !str_equal(before->boot, file->boot) ||
-                                (before->stays && str_equal(before->identity, file->identity));
-    file->stays |= file_keeps_coming_back(situation);
-    return file;
-}
-
-static void describe_boot(const Situation *situation, Progress *progress)
-{
-    g_autoptr(Progress) before = progress_read(situation->node);
-    progress->boot_id = g_strdup(situation->boot_id);
-    /* Each reading of the clock differs a little, and is not worth a request. */
-    bool holds =
-        str_equal(before->boot_id, situation->boot_id) && ABS(before->booted_at - situation->booted_at) < 10 * SECOND;
-    progress->booted_at = holds ? before->booted_at : situation->booted_at;
-    progress->reboot_file = judge_reboot_file(situation, before->reboot_file);
-}
 
 static Progress *describe_agent(const Situation *situation)
 {
     Progress *progress = progress_new();
     progress->protocol = PROTOCOL_LEVEL;
-    describe_boot(situation, progress);
+    boot_report_fill(situation, progress);
     progress->returned = situation->had_slot && !node_has_had_slot(situation->node);
     return progress;
 }
@@ -170,23 +125,6 @@ static void describe_transaction(const Situation *situation, Progress *progress)
         g_hash_table_insert(progress->cards, g_strdup(serial), g_strdup(card_job_phase_name(job)));
 }
 
-static Timings timings_of(const Journal *journal)
-{
-    Timings took = {0};
-    ARRAY_FOREACH (const HistoryEntry, entry, journal->history) {
-        int64_t total = 0;
-        for (Phase phase = 0; phase < PHASE_COUNT; phase++)
-            total += entry->durations.of[phase];
-        if (entry->error || !entry->changes)
-            continue;
-        /* The first release did not record the disruption. */
-        took.latest =
-            MAX(entry->disruption, entry->durations.of[PHASE_REBOOTING] ? DISRUPTION_REBOOT : DISRUPTION_NONE);
-        took.milliseconds[took.latest] = total / MSEC + 1;
-    }
-    return took;
-}
-
 void status_patch(const Situation *situation, Json *patch)
 {
     const Node *node = situation->node;
@@ -237,11 +175,17 @@ void status_patch(const Situation *situation, Json *patch)
 
     node_patch_annotation(node, patch, ANNOTATION_POST_CONFIG_ACTION,
                           journal->transaction.phase == PHASE_REBOOTING ? "Rebooting" : "");
-    if (done || (failure && journal->current.config)) {
+    bool says_current = done || (failure && journal->current.config);
+    if (says_current) {
         node_patch_annotation(node, patch, ANNOTATION_CURRENT_CONFIG, journal->current.config ?: CONFIG_ADOPTED);
         node_patch_annotation(node, patch, ANNOTATION_CURRENT_VALUES, journal->current.values);
-        node_patch_annotation(node, patch, ANNOTATION_PACKAGE_VERSIONS, journal->current.versions);
     }
+    /* Those of an open update show before its drain, so that the coordinator can stop a host whose image's tag has
+     * moved. */
+    if (journal->transaction.phase || says_current)
+        node_patch_annotation(node, patch, ANNOTATION_PACKAGE_VERSIONS,
+                              journal->transaction.phase ? journal->transaction.generation.versions
+                                                         : journal->current.versions);
     if (failure) {
         patch_failure(situation, patch, failure);
         return;

@@ -6,7 +6,6 @@
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <systemd/sd-daemon.h>
 
 #include "agent/update/host/systemd.h"
 #include "agent/update/store/store.h"
@@ -164,7 +163,7 @@ static bool start(Worker *worker, sd_event *loop, const Host *host, Json *reques
     g_autoptr(GBytes) content = g_bytes_new_static(text, strlen(text));
     g_autofree char *program = worker_program(error);
     /* The drift check only reads, and runs often, so it stays within the daemon's confinement. */
-    bool in_unit = !str_equal(json_string_at(request, "job"), JOB_CHECK) && !host->root->offline && sd_booted() > 0;
+    bool in_unit = !str_equal(json_string_at(request, "job"), JOB_CHECK) && systemd_manages(host->root);
     if (!program || !(in_unit && json_bool_at(host->settings, HOST_IN_POD)
                           ? start_from_pod(worker, program, content, error)
                           : start_with_pipe(worker, program, content, in_unit, changes_host, error)))

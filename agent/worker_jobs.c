@@ -2,12 +2,11 @@
 /* What a worker does. */
 #include <signal.h>
 
+#include "agent/answers.h"
 #include "agent/drift_check.h"
-#include "agent/fetch.h"
 #include "agent/update/devices/cards.h"
 #include "agent/update/host/proxy.h"
 #include "agent/update/planner.h"
-#include "agent/update/store/failure_log.h"
 #include "agent/update/update.h"
 #include "agent/worker.h"
 #include "common/util/cache.h"
@@ -31,7 +30,7 @@ static void take_reboot_order(const Job *job, Target *target)
 
 static Target *assemble(const Job *job, GError **error)
 {
-    Target *target = fetch_assemble_target(json_at(job->request, "answers"), json_at(job->request, "labels"), error);
+    Target *target = answers_read_target(json_at(job->request, "answers"), json_at(job->request, "labels"), error);
     if (target) {
         target->retry = json_strdup_at(job->request, "retry");
         take_reboot_order(job, target);
@@ -53,8 +52,11 @@ static bool call_off_repair(Job *job, GError **error)
 static bool prepare(Job *job, GError **error)
 {
     g_autoptr(Target) target = assemble(job, error);
-    if (!target)
+    if (!target) {
+        g_autoptr(Target) named = answers_name_target(json_at(job->request, "answers"));
+        update_note_refusal(job->update, named, *error);
         return false;
+    }
     g_autoptr(Policy) policy = policy_new(target->policy);
     if (json_bool_at(job->request, "repair") && !policy->repairs_drift)
         return call_off_repair(job, error);
@@ -183,8 +185,7 @@ int worker_main(void)
     if (!(host && run_job(&job, &error)) && !error)
         error_set(&error, ERROR_INTERNAL, "the worker failed and gave no cause");
     g_autoptr(Update) update = job.update;
-    if (error && update && update->journal->transaction.phase <= PHASE_PREPARED)
-        failure_log_save_refusal(host, update->target ? update->target->name : NULL, error);
+
     if (job.result)
         channel_send(STDOUT_FILENO, job.result);
     channel_send_outcome(STDOUT_FILENO, error);

@@ -16,7 +16,7 @@ bool phase_run_step(const Update *update, const Step *step, StepFunction functio
     const void *work = table_get(update->work, step->name);
     return !function || !work ||
            function((StepContext){update->host, transaction_of(update)->generation.id, work,
-                                  transaction_of(update)->notices},
+                                  transaction_of(update)->notices, transaction_of(update)->foreign_changes},
                     error);
 }
 

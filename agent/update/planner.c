@@ -96,10 +96,9 @@ static void plan_requested_reboot(Plan *plan)
 Plan *planner_plan(const Host *host, Journal *journal, const Target *target, PlanPurpose purpose, GError **error)
 {
     g_autoptr(Plan) plan = plan_new(host, journal, target, purpose);
-    if (!policy_check(plan->policy, error) || !open_scope(plan, error) || !replay_migrate(plan, error))
+    if (!policy_check(plan->policy, error) || !open_scope(plan, error) || !replay_migrate(plan, error) ||
+        !late_units_claim_links(plan, error))
         return NULL;
-
-    late_units_claim_links(plan);
     plan->tree = tree_new(host, plan->scope, ((TreeState *)plan_previous(plan, &STEP_TREE))->claims, plan->notices);
     for (const Step *const *step = STEPS; *step; step++)
         if (!(*step)->plan(plan, error))
@@ -108,7 +107,8 @@ Plan *planner_plan(const Host *host, Journal *journal, const Target *target, Pla
         g_propagate_error(error, g_steal_pointer(&plan->scope->error));
         return NULL;
     }
-    if (!replay_check_obstacles(plan, error) || !disruption_check_commands(plan, error))
+    if (!replay_check_obstacles(plan, error) || !disruption_check_commands(plan, error) ||
+        !tree_check_reads(plan->tree, error))
         return NULL;
     if (purpose != PLAN_LOOK && root_exists(host->root, TAKEOVER_FORCE_FILE))
         plan_add(plan, TAKEOVER_FORCE_FILE, "remove", "it asks for a drain and a reboot", actions_of(ACTION_REBOOT));

@@ -117,7 +117,8 @@ Config *takeover_read_config(const Root *root, Json **spec, GPtrArray *notices, 
     Config *config = read_strictly(*spec, &fault);
     g_autoptr(Json) accepted = config ? NULL : upstream_records_ignitions(root);
     g_autoptr(GPtrArray) unknown = array_new(g_free);
-    g_autoptr(Json) ignition = json_length(accepted) ? ignition_check(json_at(*spec, "config"), unknown, NULL) : NULL;
+    g_autoptr(Json) checked = json_length(accepted) ? ignition_check(json_at(*spec, "config"), unknown, NULL) : NULL;
+    g_autoptr(Json) ignition = json_copy(checked);
     /* An unknown key passes only in the very config that the daemon applied. */
     bool is_theirs = false;
     JSON_FOREACH (other, accepted)

@@ -13,6 +13,7 @@
 #include "agent/update/steps/kernel.h"
 #include "agent/update/steps/package_wishes.h"
 #include "agent/update/steps/steps.h"
+#include "agent/update/store/failure_log.h"
 #include "agent/update/takeover.h"
 #include "common/util/log.h"
 #include "common/util/text.h"
@@ -40,6 +41,36 @@ void update_free(Update *update)
     g_free(update);
 }
 
+void update_note_refusal(Update *update, const Target *target, const GError *cause)
+{
+    /* Not the journal in memory, which holds the results of a plan that has come to nothing. */
+    const Root *root = update->host->root;
+    g_autoptr(Journal) stored = error_code(cause) == ERROR_JOURNAL_DAMAGED ? NULL : journal_load(root, NULL);
+    if (!stored || stored->transaction.phase > PHASE_PREPARED)
+        return;
+    failure_log_save_refusal(update->host, target->name, cause);
+    g_autoptr(GError) error = NULL;
+    if (journal_add_refusal(stored, target, cause) && !journal_save(root, stored, &error))
+        log_warning("The refusal cannot be added to the history: %s", error->message);
+}
+
+static bool refuse(Update *update, const Target *target, GError **cause, GError **error)
+{
+    update_note_refusal(update, target, *cause);
+    return fail_with(error, cause);
+}
+
+/* A kernel that was installed for another target has to go before this one is planned for good. */
+static Plan *plan_for_change(Update *update, const Target *target, PlanPurpose purpose, GError **error)
+{
+    const Host *host = update->host;
+    g_autoptr(Plan) plan =
+        early_withdraw_unfinished(host, error) ? planner_plan(host, update->journal, target, purpose, error) : NULL;
+    if (!plan || !early_exists(host->root) || kernel_keeps_early_work(plan))
+        return g_steal_pointer(&plan);
+    return early_withdraw(host, error) ? planner_plan(host, update->journal, target, purpose, error) : NULL;
+}
+
 Plan *update_plan(Update *update, const Target *target, PlanPurpose purpose, GError **error)
 {
     const Transaction *transaction = &update->journal->transaction;
@@ -48,17 +79,16 @@ Plan *update_plan(Update *update, const Target *target, PlanPurpose purpose, GEr
                          phase_name(transaction->phase));
     if (takeover_daemon_runs(update->host->root))
         return fail_null(error, ERROR_BUSY, "machine-config-daemon runs on this host, so Refit changes nothing");
-
-    if (purpose != PLAN_LOOK && !early_withdraw_unfinished(update->host, error))
-        return NULL;
-
     record_free(update->target);
     update->target = record_copy(&TARGET_RECORD, target);
-    g_autoptr(Plan) plan = planner_plan(update->host, update->journal, target, purpose, error);
-    if (!plan || purpose == PLAN_LOOK || !early_exists(update->host->root) || kernel_keeps_early_work(plan))
-        return g_steal_pointer(&plan);
-    return early_withdraw(update->host, error) ? planner_plan(update->host, update->journal, target, purpose, error)
-                                               : NULL;
+    if (purpose == PLAN_LOOK)
+        return planner_plan(update->host, update->journal, target, purpose, error);
+
+    g_autoptr(GError) cause = NULL;
+    Plan *plan = plan_for_change(update, target, purpose, &cause);
+    if (!plan)
+        refuse(update, target, &cause, error);
+    return plan;
 }
 
 static Generation generation_of(const Plan *plan)
@@ -100,19 +130,19 @@ static bool check_reboot_limit(const Plan *plan, const Generation *generation, G
                 generation->target);
 }
 
-/* Before any command can quote a Secret. The log goes with the first update after the last Secret has. */
+/*
+ * The log is there before any command can quote a Secret. It is emptied once the last Secret has gone, but it stays,
+ * since a Secret's file that someone has changed outlasts its entry.
+ */
 static bool settle_private_log(const Plan *plan, GError **error)
 {
     const Root *root = plan->host->root;
-    bool needed = plan->config->secret || config_digest_is_private(plan->journal->current.digest);
-    if (needed == runner_is_private(&plan->host->runner))
+    bool has_secrets = plan->config->secret || config_digest_is_private(plan->journal->current.digest);
+    if (has_secrets == runner_is_private(&plan->host->runner))
         return true;
     auto_fd store = store_open(root, STORE, error);
-    const char *name = strrchr(HOST_PRIVATE_LOG, '/') + 1;
     g_autoptr(GBytes) empty = g_bytes_new(NULL, 0);
-    if (store >= 0 && !needed)
-        unlinkat(store, name, 0);
-    return store >= 0 && (!needed || store_replace_file(store, name, empty, 0600, error));
+    return store >= 0 && store_replace_file(store, strrchr(HOST_PRIVATE_LOG, '/') + 1, empty, 0600, error);
 }
 
 static bool stage_steps(Plan *plan, const char *id, Barrier *barrier, GError **error)
@@ -122,7 +152,7 @@ static bool stage_steps(Plan *plan, const char *id, Barrier *barrier, GError **e
     for (const Step *const *step = STEPS; *step; step++)
         if ((*step)->stage && !(*step)->stage(plan, id, barrier, error))
             return false;
-    return true;
+    return tree_check_reads(plan->tree, error);
 }
 
 static bool prepare_boot(Plan *plan, GError **error)
@@ -137,6 +167,7 @@ static bool prepare_boot(Plan *plan, GError **error)
 
 static bool write_record(Update *update, const Plan *plan, const char *id, Barrier *barrier, GError **error)
 {
+    barrier_sync_ahead(barrier);
     g_autofree char *directory = store_generation_path(id);
     HealthBaseline *baseline = health_baseline(plan, error);
     if (!baseline)
@@ -209,6 +240,7 @@ static bool begin(Update *update, Plan *plan, Generation *generation, Grant gran
     plan_needs(plan, &transaction->needs);
     summary_write(plan, transaction);
     array_add_copies(transaction->notices, plan->notices);
+    array_add_copies(transaction->foreign_changes, plan->tree->foreign_changes);
     const CardsWork *cards = granted ? plan_find_work(plan, &STEP_CARDS) : NULL;
     MAP_FOREACH (const CardJob, serial, job, cards ? cards->jobs : NULL)
         g_hash_table_insert(transaction->cards, g_strdup(serial), record_copy(&CARD_JOB_RECORD, job));
@@ -221,8 +253,9 @@ bool update_start(Update *update, Plan *plan, Grant grant, bool may_reboot, GErr
     g_auto(Generation) generation = generation_of(plan);
     if (!plan->changes->len && is_on_record(plan, &generation))
         return true;
-    if (!begin(update, plan, &generation, grant, may_reboot, error))
-        return false;
+    g_autoptr(GError) cause = NULL;
+    if (!begin(update, plan, &generation, grant, may_reboot, &cause))
+        return refuse(update, plan->target, &cause, error);
 
     const Transaction *transaction = &update->journal->transaction;
     LogFields fields = {.target = transaction->generation.target, .phase = phase_name(transaction->phase)};

@@ -38,6 +38,8 @@ G_GNUC_WARN_UNUSED_RESULT Plan *update_plan(Update *update, const Target *target
  */
 G_GNUC_WARN_UNUSED_RESULT bool update_start(Update *update, Plan *plan, Grant grant, bool may_reboot, GError **error);
 
+/* Adds to the history that TARGET was refused before anything changed. The two functions above do so themselves. */
+void update_note_refusal(Update *update, const Target *target, const GError *cause);
 /* For update_start(): switches the host over, for the first and only time, and goes on as update_resume(). */
 G_GNUC_WARN_UNUSED_RESULT bool update_apply(Update *update, GError **error);
 

@@ -256,7 +256,10 @@ static Outcome reboot_host(const Update *update, GError **error)
         return set_waiting(update, waiting);
     if (ABS(g_get_real_time() - transaction->reboot_requested) < UPDATE_REBOOT_PATIENCE)
         return WAITING;
-    waiting = transaction->drained && !transaction->error ? pods_check_gone(update->host) : NULL;
+    g_autoptr(ApiAccess) api = health_find_api(update->host, update->record->health);
+    waiting = api && transaction->drained && !transaction->error
+                  ? pods_check_gone(update->host, api->kubeconfig, api->node)
+                  : NULL;
     if (waiting)
         return set_waiting(update, waiting);
 

@@ -2,6 +2,7 @@
 /* A change to what is digested here renames every rendered config, and needs a new version prefix. */
 #include "common/config/config.h"
 #include "common/util/digest.h"
+#include "common/util/parallel.h"
 #include "common/util/text.h"
 
 #define PRIVATE_SUFFIX "-private"
@@ -27,6 +28,27 @@ static char *digest_entry(const ConfigEntry *entry)
             digest_add_text(digest, text);
     }
     return digest_finish(digest);
+}
+
+typedef struct {
+    const GPtrArray *entries;
+    char **digests;
+} EntryDigests;
+
+static bool digest_entry_at(size_t index, void *userdata, GError **error)
+{
+    const EntryDigests *all = userdata;
+    all->digests[index] = digest_entry(all->entries->pdata[index]);
+    return true;
+}
+
+static void add_entries(Json *parts, const GPtrArray *entries)
+{
+    g_autofree char **digests = g_new(char *, entries->len);
+    IGNORE_RESULT(parallel_run(entries->len, parallel_threads_for(entries->len), digest_entry_at,
+                               &(EntryDigests){entries, digests}, NULL));
+    ARRAY_FOREACH (const ConfigEntry, entry, entries)
+        json_set(parts, entry->path, json_text_take(digests[entry_index]));
 }
 
 static Json *by_name(Json *list)
@@ -60,17 +82,18 @@ static void add_software(Json *parts, const Software *software)
 Json *config_parts(const Config *config)
 {
     Json *parts = json_map();
-    ARRAY_FOREACH (const ConfigEntry, entry, config->entries)
-        json_set(parts, entry->path, json_text_take(digest_entry(entry)));
+    add_entries(parts, config->entries);
     JSON_FOREACH (unit, config->units) {
         g_autofree char *name = g_strconcat(CAUSE_UNIT, json_string_at(unit, "name"), NULL);
         add_part(parts, name, json_ref(unit));
     }
     add_part(parts, CAUSE_ACCOUNTS, json_of("users", by_name(config->users), "groups", by_name(config->groups)));
+    bool has_layers = json_length(config->extensions) || config->kernel_type;
     add_part(parts, CAUSE_BOOT,
              json_of("kernelArguments", json_from_strings(config->kernel_arguments), "extensions",
                      json_ref(config->extensions), "kernelType", json_text(config->kernel_type), "osImage",
-                     json_text(config->os_image), "fips", json_flag(config->fips)));
+                     json_text(config->os_image), "extensionsImage",
+                     json_text(has_layers ? config->extensions_image : NULL), "fips", json_flag(config->fips)));
     if (config->software)
         add_software(parts, config->software);
     return parts;

@@ -170,6 +170,18 @@ static void add_item(Json *spec, size_t list, Json *item)
     json_append(json_ensure(section, lists[list].name, json_list), item);
 }
 
+/* An unset variable in a chart leaves `version:` with no value, and that must not pass for any version. */
+static bool check_versions_have_values(Json *spec, GError **error)
+{
+    JSON_FOREACH (package, json_at(spec, "packages"))
+        JSON_FOREACH_MEMBER (key, value, package)
+            if (!value && str_equal(key, "version"))
+                return fail(error, ERROR_INVALID_CONFIG,
+                            "spec.packages[%zu].version is empty; name one, or leave it out for any version",
+                            package_cursor.visited - 1);
+    return true;
+}
+
 static Json *check_fields(Json *spec, GError **error)
 {
     g_autoptr(GPtrArray) unknown = array_new(g_free);
@@ -177,7 +189,8 @@ static Json *check_fields(Json *spec, GError **error)
     if (checked && unknown->len)
         return fail_null(error, ERROR_INVALID_CONFIG, "%s is not a known key; check its spelling and its indent",
                          (const char *)unknown->pdata[0]);
-    g_autoptr(Software) software = checked ? software_new(checked, error) : NULL;
+    g_autoptr(Software) software =
+        checked && check_versions_have_values(spec, error) ? software_new(checked, error) : NULL;
     return software ? g_steal_pointer(&checked) : NULL;
 }
 

@@ -63,16 +63,11 @@ static const Field root[] = {OBJECT_FIELD("ignition", ignition),         OBJECT_
 #define PATH_LISTS STRV("files", "directories", "links")
 #define VERSION_2_KEYS STRV("networkd", "filesystem", "enable", "create")
 
-static void add_spelling(GHashTable *spellings, const char *name)
-{
-    g_hash_table_insert(spellings, g_ascii_strdown(name, -1), (char *)name);
-}
-
-static void add_spellings(GHashTable *spellings, const Field *fields)
+static void add_names(GHashTable *names, const Field *fields)
 {
     for (; fields && fields->name; fields++) {
-        add_spelling(spellings, fields->name);
-        add_spellings(spellings, fields->fields);
+        g_hash_table_add(names, (char *)fields->name);
+        add_names(names, fields->fields);
     }
 }
 
@@ -98,13 +93,31 @@ static Json *respell(Json *json, GHashTable *spellings, const char **clash)
     return copy;
 }
 
+/* Whether respell() would find nothing to do, since JSON has only known keys in their usual case, and no null. */
+static bool is_spelt_as_usual(Json *json, GHashTable *usual)
+{
+    JSON_FOREACH (item, json)
+        if (!is_spelt_as_usual(item, usual))
+            return false;
+    JSON_FOREACH_MEMBER (key, value, json)
+        if (!value || !g_hash_table_contains(usual, key) || !is_spelt_as_usual(value, usual))
+            return false;
+    return true;
+}
+
 /* Ignition takes a key in any letter case. */
 static Json *respell_keys(Json *config, GError **error)
 {
-    g_autoptr(GHashTable) spellings = table_new(NULL);
-    add_spellings(spellings, root);
+    g_autoptr(GHashTable) usual = g_hash_table_new(g_str_hash, g_str_equal);
+    add_names(usual, root);
     STRV_FOREACH (name, VERSION_2_KEYS)
-        add_spelling(spellings, name);
+        g_hash_table_add(usual, (char *)name);
+    if (config && is_spelt_as_usual(config, usual))
+        return json_ref(config);
+
+    g_autoptr(GHashTable) spellings = table_new(NULL);
+    TABLE_FOREACH (char, name, usual)
+        g_hash_table_insert(spellings, g_ascii_strdown(name, -1), name);
     const char *clash = NULL;
     g_autoptr(Json) copy = respell(config, spellings, &clash);
     if (clash)

@@ -108,7 +108,9 @@ bool cache_fetch(int directory, CacheRequest request, GError **error)
         return true;
 
     bool resumed = lseek(fd, 0, SEEK_END) > 0;
-    if (lseek(fd, 0, SEEK_SET) < 0 || !complete(fd, &request, true, &intact, error))
+    if (lseek(fd, 0, SEEK_SET) < 0)
+        return fail_errno(error, "cannot read the partial download");
+    if (!complete(fd, &request, true, &intact, error))
         return false;
     if (!intact) {
         g_autofree char *url = download_public_url(request.url);

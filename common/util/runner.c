@@ -85,7 +85,8 @@ static bool wait_for(pid_t pid, int64_t timeout, int output, int errors, int *re
     }
     if (!in_time)
         kill(-pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(pid, ret_status, 0));
+    if (TEMP_FAILURE_RETRY(waitpid(pid, ret_status, 0)) < 0)
+        *ret_status = W_EXITCODE(UINT8_MAX, 0);
     return in_time;
 }
 
@@ -102,7 +103,11 @@ static char *read_back(int fd, off_t limit)
 
 bool runner_is_private(const Runner *runner)
 {
-    return runner->private_log && root_exists(runner->root, runner->private_log);
+    if (!runner->private_log)
+        return false;
+    /* In doubt it is, so that no output leaks. */
+    auto_fd log = root_open(runner->root, runner->private_log, O_PATH, 0);
+    return log >= 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
 bool runner_log_privately(const Runner *runner, const char *tool, const char *said)
@@ -189,6 +194,9 @@ bool runner_run(const Runner *runner, Command command, char **ret_output, GError
                     WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), *said ? ": " : "",
                     g_strdelimit(said, "\n", ' '));
     }
+    /* Whoever reads the output would take its end for the whole. */
+    if (ret_output && !command.ret_failed && lseek(output, 0, SEEK_END) > KEPT_OUTPUT)
+        return fail(error, ERROR_LIMIT_EXCEEDED, "%s printed more than %zu MiB", tool, (size_t)KEPT_OUTPUT / MIB);
     if (ret_output)
         *ret_output = read_back(output, KEPT_OUTPUT);
     return true;

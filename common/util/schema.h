@@ -55,7 +55,8 @@ typedef struct Field {
         .name = (field), .type = FIELD_STRINGS                                                                         \
     }
 
-/* A copy of OBJECT without nulls, empty containers and unknown keys. Those keys' paths go to UNKNOWN, if given. */
+/* A copy of OBJECT without nulls, empty containers and unknown keys. Those keys' paths go to UNKNOWN, if given. The
+ * copy may share its members with OBJECT, so only its top level may be changed. */
 G_GNUC_WARN_UNUSED_RESULT Json *schema_check(const Field *fields, Json *object, const char *path, GPtrArray *unknown,
                                              GError **error);
 

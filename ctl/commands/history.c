@@ -56,7 +56,7 @@ static bool print_history(const Ctl *ctl, const GPtrArray *history, const char *
         g_autofree char *action =
             g_strconcat(entry->action ?: "-", entry->generation.requested_by ? ", requested by " : NULL,
                         entry->generation.requested_by, NULL);
-        g_autofree char *outcome = failure ? g_strconcat("rolled back; ", failure, NULL)
+        g_autofree char *outcome = failure ? g_strconcat(entry->refused ? "refused; " : "rolled back; ", failure, NULL)
                                    : !entry->generation.id
                                        ? g_strdup("ended")
                                        : g_strdup(str_equal(entry->generation.id, current) ? "current" : "applied");
@@ -119,7 +119,8 @@ static bool command_history(const Ctl *ctl, GError **error)
     if (ctl->arguments[0])
         return show_node(ctl, error);
     g_autoptr(Journal) journal = journal_load(ctl->host->root, error);
-    return journal && print_history(ctl, journal->history, journal->current.id);
+    g_autoptr(GPtrArray) history = journal ? journal_list_history(journal) : NULL;
+    return journal && print_history(ctl, history, journal->current.id);
 }
 
 const CtlCommand COMMAND_HISTORY = {

@@ -340,3 +340,48 @@ def test_a_reboot_is_proved_by_another_boot_id(host):
 
 def test_a_reboot_command_that_fails_rolls_the_update_back(host):
     assert "CommandFailed" in refused(host, "--reboot", "--reboot-command=false", machine_config(files={"/etc/x": ""}))
+
+
+def test_a_refusal_is_in_the_history_once_and_never_pushes_an_update_out(host):
+    def rows():
+        return [(row.get("refused", False), row.get("error", {}).get("code"))
+                for row in json.loads(host.ctl("history", "--json").stdout)]
+    host.apply(machine_config(files={"/etc/motd": "one"}))
+    for _ in range(2):
+        refused(host, machine_config(files={"/etc/passwd/below": ""}))
+    host.apply(machine_config(files={"/etc/motd": "two"}))
+    assert rows() == [(False, None), (True, "PathConflict"), (False, None)]
+    assert "refused; PathConflict" in host.ctl("history").stdout
+
+    for number in range(21):
+        refused(host, machine_config(files={f"/etc/passwd/{number}": ""}))
+    assert rows() == [(False, None)] * 2 + [(True, "PathConflict")] * 5
+    host.ctl("rollback")
+    assert host.read("/etc/motd") == "one"
+
+
+def test_a_config_large_enough_for_several_threads_is_applied_rolled_back_and_undone(host):
+    def config(text):
+        return machine_config(files={f"/etc/many/{number % 7}/{number}": f"{number} {text}" * 1000
+                                     for number in range(600)})
+    empty = snapshot(host.root)
+    failing = quiet_policy(hooks={"afterApply": [{"name": "a", "command": ["fail"]}]})
+    assert "HookFailed" in refused(host, "--tool=fail=false", failing, config("a"))
+    spoiling = quiet_policy(hooks={"afterApply": [{"name": "a", "command": ["spoil"]}]})
+    assert "NotInEffect: /etc/many/6/594 " in refused(host, '--tool=spoil=echo >"$REFIT_ROOT/etc/many/6/594"', spoiling,
+                                                      config("a"))
+    host.apply(config("a"))
+    first = snapshot(host.root)
+    assert all(host.read(f"/etc/many/{number % 7}/{number}") == f"{number} a" * 1000 for number in range(600))
+    host.apply(config("b"))
+    host.ctl("rollback")
+    assert snapshot(host.root) == first
+    host.apply(EMPTY)
+    assert snapshot(host.root) == empty
+
+
+def test_a_new_directory_that_someone_makes_during_the_update_gets_its_files_and_keeps_theirs(host):
+    other = '--tool=other=mkdir "$REFIT_ROOT/etc/app" && echo theirs >"$REFIT_ROOT/etc/app/own"'
+    hook = quiet_policy(hooks={"beforeApply": [{"name": "a", "command": ["other"]}]})
+    host.apply(other, hook, machine_config(files={"/etc/app/a": "a", "/etc/app/more/b": "b"}))
+    assert [host.read(f"/etc/app/{name}") for name in ("a", "more/b", "own")] == ["a", "b", "theirs\n"]

@@ -130,7 +130,7 @@ def test_what_a_command_quotes_of_a_secret_stays_in_a_file_for_root(host):
         assert "pin-" not in said and kept in said
         assert value in host.read(kept) and mode(host, kept) == 0o600
     host.apply(host_config(), QUIET)
-    assert host.read(kept) is None
+    assert host.read(kept) == ""
 
 
 def test_the_gpu_worker_example_applies(host):
@@ -170,6 +170,8 @@ def test_the_gpu_worker_example_applies(host):
     ({"kernelArguments": ['a="b']}, "spec.kernelArguments: "),
     ({"packages": [{"name": "a"}, {"name": "ethtool=1"}]}, 'spec.packages[1].name "ethtool=1" is not a package name'),
     ({"packages": [{"name": "a", "version": 1.10}]}, "spec.packages[0].version must be a string"),
+    ({"packages": [{"name": "a", "version": ""}]}, "is not one exact version"),
+    ({"packages": [{"name": "a", "version": None}]}, "spec.packages[0].version is empty"),
     ({"packages": [{"name": "a", "version": "1.*"}]}, "is not one exact version"),
     ({"packages": [{"name": "a", "version": "1", "state": "absent"}]}, "version does not go with state: absent"),
     ({"kernel": {"package": "--purge"}}, "spec.kernel.package"),

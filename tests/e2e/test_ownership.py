@@ -374,6 +374,23 @@ def test_drift_outlasts_an_unrelated_target_and_goes_when_its_entry_changes(flee
                          for event in fleet.api.list("Event", namespace="default")), "an Event")
 
 
+def test_only_the_changes_of_others_are_announced_as_foreign_and_a_refusal_reaches_the_nodes_history(fleet):
+    def events(reason):
+        return [event["message"] for event in fleet.api.list("Event", namespace="default") if event["reason"] == reason]
+    host = fleet.add_host("host-1")
+    reached(fleet, pool(), quiet_policy(), machine_config(files={"/etc/app": "1"}))
+    host.write("/etc/app", "by hand")
+    host.write("/home/ops/left-over", "")
+    os.chown(host.path("/home/ops"), 4000, 4000)
+    reached(fleet, machine_config(files={"/etc/app": "2"}, users=[{"name": "ops"}]))
+    (foreign,), (other,) = (wait_for(lambda: events(reason), reason) for reason in ("ForeignChange", "UpdateNotice"))
+    assert DISPLACED in foreign and "/home/ops" not in foreign and "/home/ops" in other and DISPLACED not in other
+
+    fleet.render(machine_config(files={"/etc/passwd/below": ""}))
+    fleet.await_node("host-1", lambda node: node.state == "Unreconcilable")
+    assert "refused; PathConflict" in fleet.ctl("history", "host-1")
+
+
 def test_what_cannot_be_checked_is_not_called_drift_and_holds_no_target_up(fleet):
     host = fleet.add_host("host-1")
     entry = file("/opt/app/conf", "ours")

@@ -2,7 +2,7 @@
 /* HostConfigs, from the objects that users write to the files that a host gets. */
 #include "common/config/host_config.h"
 
-#include "agent/fetch.h"
+#include "agent/answers.h"
 #include "common/config/blank.h"
 #include "common/config/render.h"
 #include "common/config/template.h"
@@ -65,7 +65,7 @@ static Config *deliver(const Config *config, Json *values, const char *secret)
     g_autoptr(Json) answers =
         json_of("config", json_text("name"), "values", json_text(json_format(values)), "machineConfig",
                 json_text(json_format(rendered)), "configSecret", json_text(json_format(object)));
-    g_autoptr(Target) target = fetch_assemble_target(answers, NULL, &error);
+    g_autoptr(Target) target = answers_read_target(answers, NULL, &error);
     if (!fuzz_check(target, &error))
         return NULL;
     Config *filled = config_new(target->spec, &error);

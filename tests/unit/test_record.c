@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "common/util/json_pieces.h"
 #include "common/util/record.h"
 #include "tests/unit/testing.h"
 
@@ -144,6 +145,21 @@ TEST(a_bare_record_is_written_as_its_only_field)
     assert_written_as(&bare, thing, "[]");
 }
 
+TEST(json_in_pieces_is_the_text_that_json_c_writes)
+{
+    g_autoptr(Json) json = json_parse(
+        "{\"a\\\"\\n\": [null, true, -5, 1.5, 9223372036854775807, \"\\u0000/\\\\\", {}, []], \"\": \"\\u00e9\"}",
+        NULL);
+    json_set(json, "long", json_text_take(g_strnfill(2 * KIB, 'x')));
+    json_set(json, "long and escaped", json_text_take(g_strnfill(2 * KIB, '"')));
+    g_autoptr(GPtrArray) pieces = json_format_in_pieces(json);
+    g_autoptr(GString) text = g_string_new(NULL);
+    ARRAY_FOREACH (GBytes, piece, pieces)
+        g_string_append_len(text, g_bytes_get_data(piece, NULL), (gssize)g_bytes_get_size(piece));
+    assert_string_equal(text->str, json_format(json));
+    assert_int_equal(json_length(json), 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +170,7 @@ int main(void)
         cmocka_unit_test(a_number_is_never_negative_and_two_can_be_added),
         cmocka_unit_test(a_copy_outlives_its_original_and_a_map_entry_is_made_once),
         cmocka_unit_test(a_bare_record_is_written_as_its_only_field),
+        cmocka_unit_test(json_in_pieces_is_the_text_that_json_c_writes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

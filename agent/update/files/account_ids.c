@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/update/files/account_ids.h"
+#include "agent/update/files/name_service.h"
 
 static int64_t login_setting(const Accounts *accounts, const char *key, int64_t fallback)
 {
-    g_autofree char *text = root_read_setting(accounts->tree->root, "/etc/login.defs", key);
+    g_autofree char *text = tree_read_setting(accounts->tree, "/etc/login.defs", key);
     return text && g_ascii_isdigit(*text) ? MIN(g_ascii_strtoll(text, NULL, 10), UINT32_MAX - 1) : fallback;
 }
 
@@ -80,63 +81,68 @@ void account_ids_done(AccountIds *ids)
 }
 
 /* A home outlasts its account, whoever removed that. */
-static void take_owners_of_homes(AccountIds *ids)
+static bool take_owners_of_homes(AccountIds *ids, GError **error)
 {
-    const Root *root = ids->accounts->tree->root;
-    g_autoptr(GPtrArray) names = root_list(root, "/home");
-    auto_fd homes = root_open(root, "/home", O_PATH | O_DIRECTORY, 0);
+    Tree *tree = ids->accounts->tree;
+    g_autoptr(GPtrArray) names = tree_list_live(tree, "/home");
     ARRAY_FOREACH (const char, name, names) {
-        auto_fd handle = entry_open(homes, name);
+        g_autofree char *path = g_build_filename("/home", name, NULL);
+        auto_fd handle = root_open(tree->root, path, O_PATH | O_NOFOLLOW, 0);
         g_auto(Entry) home = {0};
-        if (entry_read(handle, &home, name, NULL))
-            take(ids, TABLE_PASSWD, home.uid);
+        if (handle < 0 && errno != ENOENT)
+            return fail_errno(error, "cannot open %s", path);
+        if (!entry_read(handle, &home, path, error))
+            return false;
+        take(ids, TABLE_PASSWD, home.uid);
     }
     ids->knows_homes = true;
+    return true;
 }
 
-/* Its user would otherwise share files with the new one, on NFS for example. */
-static bool is_in_directory(const AccountIds *ids, int64_t id)
+/* The first free id from FROM on, in steps of STEP, or -1. One that a directory service has is not free: its user would
+ * share files with the new one, on NFS for example. */
+static bool first_free(const AccountIds *ids, int64_t from, int64_t step, int64_t *ret_id, GError **error)
 {
-    const Runner *runner = &ids->accounts->tree->host->runner;
-    g_autofree char *number = g_strdup_printf("%jd", (intmax_t)id);
-    STRV_FOREACH (table, STRV("passwd", "group"))
-        if (runner_can_run(runner, "getent") &&
-            runner_run(runner, (Command){STRV("getent", table, number), .timeout = MINUTE}, NULL, NULL))
+    const Host *host = ids->accounts->tree->host;
+    for (*ret_id = from; *ret_id > 0 && *ret_id <= ids->limit; *ret_id += step) {
+        g_autofree char *number = g_strdup_printf("%jd", (intmax_t)*ret_id);
+        bool taken = is_taken(ids, *ret_id);
+        STRV_FOREACH (table, STRV("passwd", "group"))
+            if (!taken && !name_service_has(host, table, number, &taken, error))
+                return false;
+        if (!taken)
             return true;
-    return false;
+    }
+    *ret_id = -1;
+    return true;
 }
 
-static int64_t first_free(const AccountIds *ids, int64_t from, int64_t step)
+static bool find_free(const AccountIds *ids, AccountTable table, bool system, int64_t *ret_id, GError **error)
 {
-    int64_t id = from;
-    while (id > 0 && id <= ids->limit && (is_taken(ids, id) || is_in_directory(ids, id)))
-        id += step;
-    return id > 0 && id <= ids->limit ? id : -1;
-}
-
-static int64_t find_free(const AccountIds *ids, AccountTable table, bool system)
-{
-    int64_t id =
-        system ? first_free(ids, ids->highest_system, -1) : first_free(ids, MAX(ids->lowest, ids->last[table] + 1), 1);
-    if (system)
-        return id < ids->lowest_system ? -1 : id;
+    if (system) {
+        bool asked = first_free(ids, ids->highest_system, -1, ret_id, error);
+        *ret_id = *ret_id < ids->lowest_system ? -1 : *ret_id;
+        return asked;
+    }
     /* Gaps are filled only once the top of the range is taken. */
-    return id < 0 ? first_free(ids, ids->lowest, 1) : id;
+    return first_free(ids, MAX(ids->lowest, ids->last[table] + 1), 1, ret_id, error) &&
+           (*ret_id >= 0 || first_free(ids, ids->lowest, 1, ret_id, error));
 }
 
-int64_t account_ids_choose(AccountIds *ids, AccountTable table, const char *name, bool system)
+int64_t account_ids_choose(AccountIds *ids, AccountTable table, const char *name, bool system, GError **error)
 {
     g_autofree char *key = g_strconcat(accounts_table_name(table), ":", name, NULL);
     const AccountClaim *claim = table_get(ids->accounts->earlier, key);
     g_auto(GStrv) written = g_strsplit(claim && claim->written ? claim->written : "", ":", -1);
     const char *earlier = g_strv_length(written) > COLUMN_ID ? written[COLUMN_ID] : table_get(ids->retired, key);
     int64_t id = earlier ? g_ascii_strtoll(earlier, NULL, 10) : -1;
-    if (id <= 0 || accounts_find_id(ids->accounts, table, id)) {
-        if (!ids->knows_homes)
-            take_owners_of_homes(ids);
-        id = find_free(ids, table, system);
-    }
-    if (id >= 0)
+    bool returns = id > 0 && !accounts_find_id(ids->accounts, table, id);
+    if (!returns &&
+        !((ids->knows_homes || take_owners_of_homes(ids, error)) && find_free(ids, table, system, &id, error)))
+        return -1;
+    if (id < 0)
+        error_set(error, ERROR_UNSUPPORTED, "no %s is free for %s", table == TABLE_PASSWD ? "uid" : "gid", name);
+    else
         take(ids, table, id);
     return id;
 }

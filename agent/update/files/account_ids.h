@@ -27,8 +27,9 @@ AccountIds account_ids_new(const Accounts *accounts, const Config *config, GHash
 void account_ids_done(AccountIds *ids);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(AccountIds, account_ids_done)
 
-/* The id that NAME had before, if that is still free, or else a new one. -1 if there is none. */
-int64_t account_ids_choose(AccountIds *ids, AccountTable table, const char *name, bool system);
+/* The id that NAME had before, if that is still free, or else a new one. -1 on error. */
+G_GNUC_WARN_UNUSED_RESULT int64_t account_ids_choose(AccountIds *ids, AccountTable table, const char *name, bool system,
+                                                     GError **error);
 
 /* "START:COUNT" for NAME's line in the subuid or subgid TABLE, or NULL if login.defs leaves no room. */
 char *account_ids_choose_range(AccountIds *ids, AccountTable table, const char *name);

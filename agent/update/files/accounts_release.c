@@ -29,9 +29,9 @@ static void release_field(const Release *release, AccountTable table, const GPtr
     if (!claim->written || str_equal(live, claim->written))
         accounts_put(accounts, table, name, column, claim->original ?: "!");
     else if (!str_equal(live, claim->original))
-        notices_add(accounts->tree->notices,
-                    "%s: a field of %s has left the config. Someone else has changed it, and that stays.",
-                    accounts->files[table].path, name);
+        notices_add_foreign(accounts->tree->notices, accounts->tree->foreign_changes,
+                            "%s: a field of %s has left the config. Someone else has changed it, and that stays.",
+                            accounts->files[table].path, name);
 }
 
 /* As with groupdel, a group stays while it is someone's primary group. Here it stays for any member. */
@@ -103,8 +103,8 @@ static void release_row(const Release *release, AccountTable table, const char *
         return;
     if ((table == TABLE_GROUP && is_group_in_use(accounts, name)) ||
         (table == TABLE_GSHADOW && table_get(accounts->files[TABLE_GROUP].by_name, name))) {
-        notices_add(accounts->tree->notices, "The group %s has left the config, but stays, since others are in it.",
-                    name);
+        notices_add_foreign(accounts->tree->notices, accounts->tree->foreign_changes,
+                            "The group %s has left the config, but stays, since others are in it.", name);
         return;
     }
 

@@ -202,12 +202,12 @@ static bool inherit(Heritage heritage, int handle, EntryKind kind, const char *p
            (kind != ENTRY_DIRECTORY || copy_attribute(heritage.parent, DEFAULT_ACL, handle, DEFAULT_ACL, path, error));
 }
 
-/* Returns a descriptor, which for a file is open for writing. */
-static int make(int directory, const char *name, const Entry *entry, const char *path, GError **error)
+/* Returns a descriptor. That of a file is open for writing, and the file starts with MODE. */
+static int make(int directory, const char *name, const Entry *entry, mode_t mode, const char *path, GError **error)
 {
     int fd = -1;
     if (entry->kind == ENTRY_FILE) {
-        fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     } else if (entry->kind == ENTRY_DIRECTORY) {
         fd = mkdirat(directory, name, 0700) < 0 ? -1 : entry_open(directory, name);
     } else {
@@ -233,13 +233,24 @@ static bool set_mode(int fd, int directory, const char *name, const Entry *entry
            fail_errno(error, "cannot set the mode of %s", path);
 }
 
+static bool has_owner_and_mode(int fd, const Entry *entry)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_uid == entry->uid && status.st_gid == entry->gid &&
+           (status.st_mode & 07777) == entry->mode;
+}
+
 bool entry_create(int directory, const char *name, const Entry *entry, Heritage heritage, const char *path,
                   GError **error)
 {
-    auto_fd fd = make(directory, name, entry, path, error);
-    return fd >= 0 && (entry->kind != ENTRY_FILE || io_write_bytes(fd, entry->content, path, error)) &&
-           set_owner(fd, entry, path, error) && inherit(heritage, fd, entry->kind, path, error) &&
-           set_mode(fd, directory, name, entry, path, error);
+    /* A file that inherits nothing usually has its owner and mode from the start. */
+    bool plain = entry->kind == ENTRY_FILE && heritage.replaced < 0 && heritage.parent < 0 && !heritage.label;
+    auto_fd fd = make(directory, name, entry, plain ? entry->mode & 0777 : 0600, path, error);
+    if (fd < 0 || (entry->kind == ENTRY_FILE && !io_write_bytes(fd, entry->content, path, error)))
+        return false;
+    return (plain && has_owner_and_mode(fd, entry)) ||
+           (set_owner(fd, entry, path, error) && inherit(heritage, fd, entry->kind, path, error) &&
+            set_mode(fd, directory, name, entry, path, error));
 }
 
 /* Holes stay holes, or a sparse file could fill the disk that Refit keeps its copies on. */
@@ -269,7 +280,7 @@ bool entry_copy(int handle, int directory, const char *name, const char *path, G
     if (entry.kind == ENTRY_SPECIAL)
         return fail(error, ERROR_PATH_CONFLICT, "%s is a special file", path);
 
-    auto_fd fd = make(directory, name, &entry, path, error);
+    auto_fd fd = make(directory, name, &entry, 0600, path, error);
     if (fd < 0 || (entry.kind == ENTRY_FILE && !copy_content(handle, fd, path, error)) ||
         !set_owner(fd, &entry, path, error) || !copy_attributes(handle, fd, true, path, error) ||
         !set_mode(fd, directory, name, &entry, path, error))

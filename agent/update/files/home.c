@@ -6,7 +6,7 @@ static bool copy_directory(Tree *tree, const char *from, const char *to, const E
 {
     if (depth > CONFIG_MAX_PATH_DEPTH)
         return fail(error, ERROR_LIMIT_EXCEEDED, "%s is more than %d deep", from, CONFIG_MAX_PATH_DEPTH);
-    g_autoptr(GPtrArray) names = root_list(tree->root, from);
+    g_autoptr(GPtrArray) names = tree_list_live(tree, from);
     ARRAY_FOREACH (const char, name, names) {
         g_autofree char *source = g_build_filename(from, name, NULL);
         g_autofree char *path = g_build_filename(to, name, NULL);
@@ -36,7 +36,7 @@ bool home_make(Tree *tree, const char *path, Entry owner, GError **error)
         return true;
     if (!tree_give(tree, path, (Entry){ENTRY_DIRECTORY, 0700, owner.uid, .gid = owner.gid}, error))
         return false;
-    g_autofree char *setting = root_read_setting(tree->root, "/etc/default/useradd", "SKEL");
+    g_autofree char *setting = tree_read_setting(tree, "/etc/default/useradd", "SKEL");
     g_autofree char *skeleton = tree_resolve(tree, str_empty(setting) ? "/etc/skel" : setting, true, error);
     return skeleton && copy_directory(tree, skeleton, path, &owner, 0, error);
 }

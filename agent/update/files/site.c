@@ -6,6 +6,7 @@
 
 #include "agent/update/files/displaced.h"
 #include "agent/update/store/notices.h"
+#include "common/util/parallel.h"
 
 static const RecordField fragment_edit_fields[] = {
     RECORD_FIELD(FragmentEdit, old, "old", LIST, &FRAGMENT_RECORD),
@@ -19,6 +20,7 @@ static const RecordField change_fields[] = {
     RECORD_FIELD(StagedChange, stage, "stage", STRING, .required = true),
     RECORD_FIELD(StagedChange, old, "old", STRUCT, &SUMMARY_RECORD),
     RECORD_FIELD(StagedChange, new, "new", STRUCT, &SUMMARY_RECORD),
+    RECORD_FIELD(StagedChange, staged_as, "stagedAs", STRING),
     RECORD_FIELD(StagedChange, hard_link, "hardLink", STRING),
     RECORD_FIELD(StagedChange, in_memory, "volatile", BOOL),
     RECORD_FIELD(StagedChange, in_place, "inPlace", BOOL),
@@ -39,8 +41,10 @@ bool staged_change_is_in_place(const StagedChange *change)
     return change->in_place || (change->old.kind == ENTRY_DIRECTORY && change->new.kind == ENTRY_DIRECTORY);
 }
 
-char *side_name(size_t index, Side side)
+char *side_name(const StagedChange *change, size_t index, Side side)
 {
+    if (side == SIDE_NEW && change->staged_as)
+        return g_strdup(change->staged_as);
     return g_strdup_printf("%zu.%s", index, side == SIDE_OLD ? "old" : "new");
 }
 
@@ -98,19 +102,43 @@ static bool site_open(Site *site, OpenDirectory *parent, OpenDirectory *stage, G
     return entry_read(site->handle, &site->live, path, error);
 }
 
-bool sites_visit(Switch work, Pass pass, Barrier *barrier, GError **error)
+/* One pass, in slices that each have a thread. */
+typedef struct {
+    Switch work;
+    Pass pass;
+    Barrier *barrier;
+    size_t slices;
+} Visits;
+
+static bool visit_slice(size_t slice, void *userdata, GError **error)
 {
+    const Visits *visits = userdata;
+    const Pass *pass = &visits->pass;
+    size_t count = visits->work.changes->len;
     g_auto(OpenDirectory) parent = {.fd = -1};
     g_auto(OpenDirectory) stage = {.fd = -1};
-    for (size_t turn = 0; turn < work.changes->len; turn++) {
-        size_t index = pass.leaves_first ? work.changes->len - 1 - turn : turn;
-        g_auto(Site)
-            site = {work.host, barrier, work.notices, work.changes, work.changes->pdata[index], index, .handle = -1};
-        if ((!pass.applies || pass.applies(site.change)) &&
-            (!site_open(&site, &parent, &stage, error) || !pass.visit(&site, error)))
+    for (size_t turn = count * slice / visits->slices; turn < count * (slice + 1) / visits->slices; turn++) {
+        size_t index = pass->leaves_first ? count - 1 - turn : turn;
+        g_auto(Site) site = {visits->work.host,
+                             visits->barrier,
+                             visits->work.notices,
+                             visits->work.foreign_changes,
+                             visits->work.changes,
+                             visits->work.changes->pdata[index],
+                             index,
+                             .handle = -1};
+        if ((!pass->applies || pass->applies(site.change)) &&
+            (!site_open(&site, &parent, &stage, error) || !pass->visit(&site, error)))
             return false;
     }
     return true;
+}
+
+bool sites_visit(Switch work, Pass pass, Barrier *barrier, GError **error)
+{
+    Visits visits = {work, pass, barrier, pass.only_reads ? parallel_threads_for(work.changes->len) : 1};
+    return visits.slices == 1 ? visit_slice(0, &visits, error)
+                              : parallel_run(visits.slices, visits.slices, visit_slice, &visits, error);
 }
 
 bool site_require_stage(const Site *site, GError **error)
@@ -121,7 +149,7 @@ bool site_require_stage(const Site *site, GError **error)
 
 int site_open_staged(const Site *site, Side side)
 {
-    g_autofree char *name = side_name(site->index, side);
+    g_autofree char *name = side_name(site->change, site->index, side);
     return site->stage < 0 ? -1 : entry_open(site->stage, name);
 }
 
@@ -140,7 +168,9 @@ bool site_has(const Site *site, const EntrySummary *side)
 bool site_move_in(const Site *site, const char *name, GError **error)
 {
     barrier_add(site->barrier, site->parent_path, NULL);
-    barrier_add(site->barrier, site->change->stage, NULL);
+    g_autofree char *staged = g_build_filename(site->change->stage, name, NULL);
+    g_autofree char *staged_in = g_path_get_dirname(staged);
+    barrier_add(site->barrier, staged_in, NULL);
     if (site->parent < 0)
         return fail(error, ERROR_BUSY, "another program took the directory %s away during the update",
                     site->parent_path);
@@ -164,6 +194,6 @@ bool site_displace(const Site *site, int handle, const char *what, GError **erro
         return true;
     g_autofree char *copy = displaced_save(site->host->root, handle, path, site->barrier, error);
     if (copy)
-        notices_add(site->notices, "%s: %s is kept in %s", path, what, copy);
+        notices_add_foreign(site->notices, site->foreign_changes, "%s: %s is kept in %s", path, what, copy);
     return copy != NULL;
 }

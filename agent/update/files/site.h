@@ -19,6 +19,7 @@ typedef struct {
     char *stage;
     EntrySummary old;
     EntrySummary new;
+    char *staged_as; /* where the stage has the new side, if that is inside a new directory */
     char *hard_link;
     bool in_memory;  /* the stage is on a tmpfs */
     bool in_place;   /* only the owner and mode change, so nothing is staged */
@@ -41,13 +42,14 @@ typedef enum {
     SIDE_NEW
 } Side;
 
-/* What the stage calls one side of change number INDEX. */
-char *side_name(size_t index, Side side);
+/* Where the stage has one side of CHANGE, which is number INDEX. */
+char *side_name(const StagedChange *change, size_t index, Side side);
 
 typedef struct {
     const Host *host;
     Barrier *barrier;
     GPtrArray *notices;
+    GPtrArray *foreign_changes;
     const GPtrArray *changes; /* all of the update */
     const StagedChange *change;
     size_t index;
@@ -63,12 +65,14 @@ typedef struct {
     const Host *host;
     const GPtrArray *changes;
     GPtrArray *notices;
+    GPtrArray *foreign_changes;
 } Switch;
 
 typedef struct {
     G_GNUC_WARN_UNUSED_RESULT bool (*visit)(Site *site, GError **error);
     bool (*applies)(const StagedChange *change); /* NULL for all */
     bool leaves_first;
+    bool only_reads; /* so it may visit several sites at once */
 } Pass;
 
 /* Visits the site of each change. */

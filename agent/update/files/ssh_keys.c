@@ -70,8 +70,9 @@ static bool edit_others(const SshKeys *keys, const char *directory, const char *
                         GError **error)
 {
     g_autofree char *drop_ins = g_build_filename(directory, MAIN_FILE ".d", NULL);
-    g_autoptr(GPtrArray) paths = root_list(keys->tree->root, drop_ins);
     bool changes = array_element(request.dropped, 0) || !array_strings_equal(request.listed, request.listed_before);
+    /* A file that cannot be read holds up only an update that may have to take a key out of it. */
+    g_autoptr(GPtrArray) paths = changes ? tree_list_live(keys->tree, drop_ins) : root_list(keys->tree->root, drop_ins);
     if (paths->len > MAX_OTHER_FILES && changes)
         notices_add(keys->tree->notices, "Keys are taken out of only the first %d files in %s.", MAX_OTHER_FILES,
                     drop_ins);
@@ -83,7 +84,7 @@ static bool edit_others(const SshKeys *keys, const char *directory, const char *
     request.adds = false;
     request.size_limit = OTHER_SIZE_LIMIT;
     ARRAY_FOREACH (const char, path, paths) {
-        bool exists = root_exists(keys->tree->root, path);
+        bool exists = changes ? tree_exists_live(keys->tree, path) : root_exists(keys->tree->root, path);
         g_autofree char *final = exists ? tree_resolve_for_user(keys->tree, path, request.owner.uid, NULL) : NULL;
         const KeyFile *earlier = table_get(keys->earlier, final);
         /* A file that an entry writes whole has the keys that its entry says. */
@@ -175,7 +176,7 @@ bool ssh_keys_release(const SshKeys *keys, GError **error)
         g_autofree char *final = tree_resolve_for_user(keys->tree, path, owner.uid, NULL);
         KeyRequest request = {
             record->user, {.mode = 0600, .uid = owner.uid, .gid = owner.gid}, .size_limit = MAIN_SIZE_LIMIT};
-        if (root_exists(keys->tree->root, path) && !edit_if_possible(keys, path, final, record, &request, error))
+        if (tree_exists_live(keys->tree, path) && !edit_if_possible(keys, path, final, record, &request, error))
             return false;
     }
     return true;

@@ -8,13 +8,15 @@
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
-#include "agent/update/os/ostree.h"
+#include "agent/update/files/stage_files.h"
 #include "agent/update/store/store.h"
 #include "common/util/digest.h"
 #include "common/util/io.h"
+#include "common/util/path.h"
 #include "common/util/text.h"
 
 #define FOREIGN_STAGES "stages.json"
+#define SELINUX_CONFIG "/etc/selinux/config"
 
 typedef struct {
     char *path;
@@ -39,7 +41,9 @@ typedef struct {
     GPtrArray *stages;
     Json *foreign; /* the paths of the stages outside the store */
     GPtrArray *changes;
-    GHashTable *staged; /* a final path to the host path of its staged file */
+    GHashTable *staged;          /* a final path to the host path of its staged file */
+    GHashTable *new_directories; /* a final path to its name in the stage, for those that may be filled there */
+    GPtrArray *files;            /* see stage_files.h */
     struct selabel_handle *labels;
     bool labels_opened;
     int originals;
@@ -57,6 +61,8 @@ static void staging_done(Staging *staging)
 {
     g_ptr_array_unref(staging->stages);
     g_hash_table_unref(staging->staged);
+    g_hash_table_unref(staging->new_directories);
+    g_ptr_array_unref(staging->files);
     json_free(staging->foreign);
     g_clear_pointer(&staging->labels, selabel_close);
     fd_close(&staging->originals);
@@ -65,23 +71,31 @@ static void staging_done(Staging *staging)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Staging, staging_done)
 
-static char *label_for(Staging *staging, const Wanted *wanted)
+static bool open_labels(Staging *staging, GError **error)
 {
-    const Root *root = staging->tree->root;
-    if (!staging->labels_opened) {
-        g_autofree char *mode = root_read_setting(root, "/etc/selinux/config", "SELINUX");
-        g_autofree char *type = root_read_setting(root, "/etc/selinux/config", "SELINUXTYPE");
-        g_autofree char *inside = g_strdup_printf("/etc/selinux/%s/contexts/files/file_contexts", type ?: "targeted");
-        g_autofree char *contexts = mode && !str_equal(mode, "disabled") ? root_outer_path(root, inside) : NULL;
-        staging->labels =
-            contexts ? selabel_open(SELABEL_CTX_FILE, &(struct selinux_opt){SELABEL_OPT_PATH, contexts}, 1) : NULL;
-        staging->labels_opened = true;
-    }
-    char *label = NULL;
+    Tree *tree = staging->tree;
+    g_autofree char *mode = tree_read_setting(tree, SELINUX_CONFIG, "SELINUX");
+    g_autofree char *type = tree_read_setting(tree, SELINUX_CONFIG, "SELINUXTYPE");
+    g_autofree char *inside = g_strdup_printf("/etc/selinux/%s/contexts/files/file_contexts", type ?: "targeted");
+    staging->labels_opened = true;
+    if (!mode || str_equal(mode, "disabled") || !tree_exists_live(tree, inside))
+        return true;
+    g_autofree char *contexts = root_outer_path(tree->root, inside);
+    staging->labels =
+        contexts ? selabel_open(SELABEL_CTX_FILE, &(struct selinux_opt){SELABEL_OPT_PATH, contexts}, 1) : NULL;
+    return staging->labels || fail_errno(error, "cannot read the SELinux labels in %s", inside);
+}
+
+/* Without one, a new file would keep the label of the stage. *RET_LABEL stays NULL if the host has none for it. */
+static bool find_label(Staging *staging, const Wanted *wanted, char **ret_label, GError **error)
+{
+    if (!staging->labels_opened && !open_labels(staging, error))
+        return false;
     int type = wanted->entry.kind == ENTRY_DIRECTORY ? S_IFDIR
                : wanted->entry.kind == ENTRY_SYMLINK ? S_IFLNK
                                                      : S_IFREG;
-    return staging->labels && selabel_lookup_raw(staging->labels, &label, wanted->path, type) == 0 ? label : NULL;
+    return !staging->labels || selabel_lookup_raw(staging->labels, ret_label, wanted->path, type) == 0 ||
+           errno == ENOENT || fail_errno(error, "cannot look up the SELinux label for %s", wanted->path);
 }
 
 /* Opens the nearest directory above PATH that exists now, and leaves PATH naming it. */
@@ -131,8 +145,7 @@ static Stage *stage_for(Staging *staging, const char *directory, uint64_t mount,
 {
     /* Each deployment of an image-based host has its own /etc, and needs its own copy of the stage for an undo. */
     const Root *root = staging->tree->root;
-    bool of_deployment =
-        (str_equal(directory, "/etc") || g_str_has_prefix(directory, "/etc/")) && ostree_is_booted(root);
+    bool of_deployment = staging->tree->image_based && path_is_within(directory, "/etc");
     ARRAY_FOREACH (Stage, stage, staging->stages)
         if (stage->mount == mount && stage->of_deployment == of_deployment)
             return stage;
@@ -183,7 +196,13 @@ static bool stage_new_side(Staging *staging, const Wanted *wanted, const Stage *
                                   &original, error) &&
                entry_copy(original, stage->fd, name, wanted->path, error);
     }
-    g_autofree char *label = heritage.replaced < 0 ? label_for(staging, wanted) : NULL;
+    g_autofree char *label = NULL;
+    if (heritage.replaced < 0 && !find_label(staging, wanted, &label, error))
+        return false;
+    if (wanted->entry.kind == ENTRY_FILE && heritage.replaced < 0 && heritage.parent < 0) {
+        stage_files_add(staging->files, stage->fd, name, wanted, label);
+        return true;
+    }
     heritage.label = label;
     return entry_create(stage->fd, name, &wanted->entry, heritage, wanted->path, error);
 }
@@ -274,18 +293,41 @@ static bool inherits_from_live(const Wanted *wanted)
            (wanted->edits_parts || !acl_could_grant || !entry_leaves_a_user(&wanted->live, &wanted->entry));
 }
 
+/* Whether WANTED is a new directory that gives nothing to what is made in it, and that nobody else can write. */
+static bool may_be_filled_in_stage(const Staging *staging, const Wanted *wanted)
+{
+    const Entry *entry = &wanted->entry;
+    return entry->kind == ENTRY_DIRECTORY && wanted->live.kind == ENTRY_ABSENT && !wanted->restores &&
+           !staging->place.has_default_acl && entry->uid == geteuid() && (entry->mode & ~(mode_t)055) == 0700;
+}
+
+/* NULL if its directory is not such a one. */
+static char *name_in_new_directory(const Staging *staging, const Wanted *wanted)
+{
+    const char *directory = table_get(staging->new_directories, staging->place.directory);
+    /* The stage's own path comes before the name, and the whole has to stay within PATH_MAX. */
+    return directory && wanted->entry.kind != ENTRY_ABSENT && strlen(wanted->path) < PATH_MAX / 2
+               ? g_strconcat(directory, strrchr(wanted->path, '/'), NULL)
+               : NULL;
+}
+
 static bool stage_change(Staging *staging, const Wanted *wanted, int live, GError **error)
 {
     if (!find_place(staging, wanted->path, wanted_changes_in_place(wanted), error))
         return false;
     const Stage *stage = staging->place.stage;
-    g_autofree char *new_name = side_name(staging->changes->len, SIDE_NEW);
-    g_autofree char *old_name = side_name(staging->changes->len, SIDE_OLD);
+    size_t index = staging->changes->len;
     const Claim *earlier = table_get(staging->tree->claims, wanted->path);
     StagedChange *change = add_change(staging, wanted->path, stage);
     describe_change(wanted, earlier, change);
     if (change->in_place)
         return true;
+
+    change->staged_as = name_in_new_directory(staging, wanted);
+    g_autofree char *new_name = side_name(change, index, SIDE_NEW);
+    g_autofree char *old_name = side_name(change, index, SIDE_OLD);
+    if (may_be_filled_in_stage(staging, wanted))
+        g_hash_table_insert(staging->new_directories, g_strdup(wanted->path), g_strdup(new_name));
 
     Heritage heritage = {.replaced = inherits_from_live(wanted) ? live : -1,
                          .parent = staging->place.has_default_acl ? staging->place.ancestor : -1};
@@ -328,20 +370,37 @@ static bool stage_wanted(Staging *staging, const Wanted *wanted, GError **error)
            (!wanted->differs || stage_change(staging, wanted, live, error));
 }
 
+/* Either the HARD_LINKS or all the rest. */
+static bool stage_each(Staging *staging, bool hard_links, GError **error)
+{
+    ARRAY_FOREACH (const Wanted, wanted, staging->tree->sorted)
+        if ((wanted->hard_link != NULL) == hard_links && !stage_wanted(staging, wanted, error))
+            return false;
+    return true;
+}
+
 bool stage_tree(Tree *tree, const char *generation, Barrier *barrier, GPtrArray *changes, GError **error)
 {
-    g_auto(Staging) staging = {tree,    generation,        barrier,         array_new(stage_free), json_list(),
-                               changes, table_new(g_free), .originals = -1, .place.ancestor = -1};
+    g_auto(Staging) staging = {tree,
+                               generation,
+                               barrier,
+                               array_new(stage_free),
+                               json_list(),
+                               changes,
+                               table_new(g_free),
+                               table_new(g_free),
+                               stage_files_new(),
+                               .originals = -1,
+                               .place.ancestor = -1};
     g_autofree char *directory = store_generation_path(generation);
     const Stage *own = add_stage(&staging, directory, "stage", error);
     if (!own)
         return false;
 
     /* Hard links go last, when their files are there. They are leaves, so no other change waits for them. */
-    for (int links = 0; links < 2; links++)
-        ARRAY_FOREACH (const Wanted, wanted, tree->sorted)
-            if ((wanted->hard_link != NULL) == links && !stage_wanted(&staging, wanted, error))
-                return false;
+    if (!stage_each(&staging, false, error) || !stage_files_write(staging.files, error) ||
+        !stage_each(&staging, true, error))
+        return false;
     MAP_FOREACH (const char, path, original, tree->abandoned)
         add_change(&staging, path, own)->abandoned = g_strdup(original);
     return true;

@@ -3,6 +3,7 @@
  * Staging and switching files. A stage is a private directory on the same mount as the paths that it serves. For each
  * change N it holds "N.new", ready to be renamed into place, and "N.old", a hard link to what is there now. So both
  * directions are renames that need no space, and what is left in the stage shows how far either has come.
+ * What is new inside a new directory is staged inside that directory's "N.new", so that one rename brings it all.
  */
 #pragma once
 

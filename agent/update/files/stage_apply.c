@@ -83,12 +83,15 @@ static bool fill(Site *site, GError **error)
         return false;
     if (staged_change_is_in_place(change))
         return change_in_place(site, error);
+    /* It has come along with its directory. */
+    if (change->staged_as && !site_is_staged(site, SIDE_NEW))
+        return true;
     if (change->unowned && change->new.kind == ENTRY_DIRECTORY && site->live.kind == ENTRY_DIRECTORY)
         return true;
     if (is_clearing(change) ? site->live.kind != ENTRY_ABSENT
                             : !site_has(site, &change->old) || !summary_has_attributes(&change->old, &site->live))
         return fail_changed(site, error);
-    g_autofree char *name = side_name(site->index, SIDE_NEW);
+    g_autofree char *name = side_name(site->change, site->index, SIDE_NEW);
     return site_move_in(site, name, error);
 }
 
@@ -125,7 +128,7 @@ static bool has_new_parts(const Site *site)
 }
 
 /* Only what Refit owns afterwards has to be as it was written. Of the rest, it is enough that the old side is gone. */
-static bool is_in_effect(const Site *site)
+static bool is_in_effect(const Site *site, bool has_new_bytes)
 {
     const StagedChange *change = site->change;
     if (change->new.kind == ENTRY_ABSENT && site->live.kind == ENTRY_DIRECTORY)
@@ -135,7 +138,7 @@ static bool is_in_effect(const Site *site)
         return true;
     if (staged_change_is_in_place(change))
         return has_new_attributes(site) || (change->leaving && !summary_has_attributes(&change->old, &site->live));
-    if (site_has(site, &change->new) && (change->hard_link || summary_has_attributes(&change->new, &site->live)))
+    if (has_new_bytes && (change->hard_link || summary_has_attributes(&change->new, &site->live)))
         return true;
     if (change->old.kind != ENTRY_ABSENT && site_has(site, &change->old) &&
         summary_has_attributes(&change->old, &site->live))
@@ -147,14 +150,17 @@ static bool is_in_effect(const Site *site)
 
 static bool verify(Site *site, GError **error)
 {
-    return is_in_effect(site) ||
+    bool has_new_bytes = false;
+    if (!summary_has_content(&site->change->new, site->handle, &site->live, &has_new_bytes, site->change->path, error))
+        return false;
+    return is_in_effect(site, has_new_bytes) ||
            fail(error, ERROR_NOT_IN_EFFECT, "%s is not as it was written; does another program manage it?",
                 site->change->path);
 }
 
 bool stage_verify(Switch work, GError **error)
 {
-    return sites_visit(work, (Pass){.visit = verify, .applies = is_change}, NULL, error);
+    return sites_visit(work, (Pass){.visit = verify, .applies = is_change, .only_reads = true}, NULL, error);
 }
 
 static bool may_hold_bytes_of_others(const StagedChange *change)

@@ -131,8 +131,8 @@ static bool clear(Site *site, GError **error)
     if (!yields(site))
         return displace_live(site, error) && remove_live(site, error);
     if (site->change->old.kind == ENTRY_ABSENT)
-        notices_add(site->notices, "%s stays after the rollback, since someone else has changed it.",
-                    site->change->path);
+        notices_add_foreign(site->notices, site->foreign_changes,
+                            "%s stays after the rollback, since someone else has changed it.", site->change->path);
     return true;
 }
 
@@ -146,7 +146,7 @@ static bool is_old_file(const Site *site, int staged)
 
 static bool restore(const Site *site, int staged, GError **error)
 {
-    g_autofree char *name = side_name(site->index, SIDE_OLD);
+    g_autofree char *name = side_name(site->change, site->index, SIDE_OLD);
     bool clear_way = site->live.kind == ENTRY_ABSENT || (site->live.kind != ENTRY_DIRECTORY && has_new_side(site));
     if (site->parent >= 0 && clear_way)
         return site_move_in(site, name, error);

@@ -2,8 +2,58 @@
 /* The live tree and the baseline, a final path at a time. */
 #include "agent/update/files/tree.h"
 
+#include "agent/update/os/ostree.h"
 #include "agent/update/store/store.h"
 #include "common/config/source.h"
+#include "common/util/io.h"
+
+bool tree_check_reads(const Tree *tree, GError **error)
+{
+    return !tree->read_error || fail(error, ERROR_IO, "%s", tree->read_error->message);
+}
+
+void tree_note_unreadable(Tree *tree, GError **problem)
+{
+    if (*problem && error_code(*problem) == ERROR_IO && !tree->read_error)
+        tree->read_error = g_steal_pointer(problem);
+    g_clear_error(problem);
+}
+
+/* -1 if PATH leads to nothing, or cannot be opened. */
+static int open_following(Tree *tree, const char *path, int flags)
+{
+    int fd = root_open(tree->root, path, flags, 0);
+    if (fd < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != ENAMETOOLONG && !tree->read_error)
+        error_set_errno(&tree->read_error, "cannot open %s", path);
+    return fd;
+}
+
+GPtrArray *tree_list_live(Tree *tree, const char *path)
+{
+    g_autoptr(GError) problem = NULL;
+    auto_fd fd = open_following(tree, path, O_RDONLY | O_DIRECTORY);
+    GPtrArray *names = fd < 0 ? NULL : io_list(fd, path, &problem);
+    tree_note_unreadable(tree, &problem);
+    return names ?: array_new(g_free);
+}
+
+bool tree_exists_live(Tree *tree, const char *path)
+{
+    auto_fd fd = open_following(tree, path, O_PATH);
+    return fd >= 0;
+}
+
+char *tree_read_setting(Tree *tree, const char *path, const char *key)
+{
+    auto_fd fd = open_following(tree, path, O_RDONLY | O_NONBLOCK);
+    return fd < 0 ? NULL : root_read_setting(tree->root, path, key);
+}
+
+static bool fail_to_open(const char *path, GError **error)
+{
+    return errno == ENAMETOOLONG ? fail(error, ERROR_LIMIT_EXCEEDED, "%s is too long a name for this host", path)
+                                 : fail_errno(error, "cannot open %s", path);
+}
 
 /* Leaves the directory that holds PATH in tree->parent; -1 if there is none. */
 static bool open_parent(Tree *tree, const char *path, GError **error)
@@ -13,7 +63,7 @@ static bool open_parent(Tree *tree, const char *path, GError **error)
         return true;
     int parent = root_open_directory_exactly(tree->root, parent_path, O_PATH);
     if (parent < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-        return fail_errno(error, "cannot open %s", parent_path);
+        return fail_to_open(parent_path, error);
     fd_close(&tree->parent);
     tree->parent = parent;
     str_take(&tree->parent_path, g_steal_pointer(&parent_path));
@@ -25,7 +75,7 @@ bool tree_open_live(Tree *tree, const char *path, int *ret_handle, GError **erro
     if (!open_parent(tree, path, error))
         return false;
     *ret_handle = tree->parent < 0 ? -1 : entry_open(tree->parent, path[1] ? strrchr(path, '/') + 1 : ".");
-    return *ret_handle >= 0 || tree->parent < 0 || errno == ENOENT || fail_errno(error, "cannot open %s", path);
+    return *ret_handle >= 0 || tree->parent < 0 || errno == ENOENT || fail_to_open(path, error);
 }
 
 bool tree_read_parent(Tree *tree, const char *path, Entry *ret_entry, GError **error)
@@ -77,6 +127,8 @@ Tree *tree_new(const Host *host, Scope *scope, GHashTable *claims, GPtrArray *no
         .root = host->root,
         .scope = scope,
         .notices = notices,
+        .foreign_changes = array_new(g_free),
+        .image_based = ostree_is_booted(host->root),
         .claims = table_new(NULL),
         .wanted = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)wanted_free),
         .resolved = table_new(g_free),
@@ -99,6 +151,8 @@ void tree_free(Tree *tree)
 {
     if (!tree)
         return;
+    g_ptr_array_unref(tree->foreign_changes);
+    g_clear_error(&tree->read_error);
     g_hash_table_unref(tree->claims);
     g_hash_table_unref(tree->wanted);
     g_hash_table_unref(tree->resolved);

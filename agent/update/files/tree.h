@@ -39,6 +39,9 @@ typedef struct {
     const Root *root;
     Scope *scope;
     GPtrArray *notices;
+    GPtrArray *foreign_changes; /* see notices.h */
+    GError *read_error;         /* see tree_check_reads() */
+    bool image_based;
     GHashTable *claims; /* from the last commit, by final path */
     bool trusts_claims; /* for replay.c: claims without `written` count as intact */
     GHashTable *wanted;
@@ -56,6 +59,17 @@ typedef struct {
 /* CLAIMS may be NULL. Those whose files someone has moved, leaving a link, follow them. */
 Tree *tree_new(const Host *host, Scope *scope, GHashTable *claims, GPtrArray *notices);
 void tree_free(Tree *tree);
+
+/* The readers that take no GError treat what they cannot read as absent, and remember why. This fails with the first
+ * such error, since a plan that was made without those files cannot be trusted. */
+G_GNUC_WARN_UNUSED_RESULT bool tree_check_reads(const Tree *tree, GError **error);
+/* For those readers. Takes *PROBLEM, which may be NULL, and keeps it if it is an I/O error. */
+void tree_note_unreadable(Tree *tree, GError **problem);
+/* These two follow links. The names are sorted. */
+GPtrArray *tree_list_live(Tree *tree, const char *path);
+bool tree_exists_live(Tree *tree, const char *path);
+/* As root_read_setting(). */
+char *tree_read_setting(Tree *tree, const char *path, const char *key);
 
 /* tree.c: what is at a final path. */
 

@@ -3,11 +3,11 @@
 #include "agent/update/files/tree.h"
 
 #include "agent/update/files/image_etc.h"
-#include "agent/update/os/ostree.h"
 #include "agent/update/os/packages.h"
 #include "agent/update/store/notices.h"
 #include "common/util/digest.h"
 #include "common/util/io.h"
+#include "common/util/parallel.h"
 #include "common/util/text.h"
 
 /* One path, while it is being decided. */
@@ -114,8 +114,9 @@ static bool seed_has_grown(const Comparison *comparison)
     if (!scope_entry_changed(tree->scope, wanted->cause))
         return true;
     if (wanted->live.kind != ENTRY_ABSENT)
-        notices_add(tree->notices, "%s has changed since Refit wrote it, and overwrite is false, so it stays as it is.",
-                    wanted->path);
+        notices_add_foreign(tree->notices, tree->foreign_changes,
+                            "%s has changed since Refit wrote it, and overwrite is false, so it stays as it is.",
+                            wanted->path);
     return wanted->live.kind != ENTRY_ABSENT;
 }
 
@@ -182,7 +183,7 @@ static bool check_replaceable(const Comparison *comparison, GError **error)
 {
     const Wanted *wanted = comparison->wanted;
     const Entry *live = &wanted->live;
-    if (g_str_has_prefix(wanted->path, "/usr/") && wanted->cause && ostree_is_booted(comparison->tree->root))
+    if (g_str_has_prefix(wanted->path, "/usr/") && wanted->cause && comparison->tree->image_based)
         return fail(error, wanted->leaving ? ERROR_PATH_CONFLICT : ERROR_UNSUPPORTED,
                     "%s belongs to this host's image; use a path in /etc or /var, or build it into the image",
                     wanted->path);
@@ -246,7 +247,7 @@ static bool find_original(const Comparison *comparison, GError **error)
         wanted->displaces = has_bytes;
         return true;
     }
-    wanted->claim->of_image = !earlier && image_etc_is_unmodified(tree->root, wanted->path);
+    wanted->claim->of_image = !earlier && tree->image_based && image_etc_is_unmodified(tree->root, wanted->path);
     g_auto(Entry) baseline = {0};
     if (earlier && !tree_read_baseline(tree, wanted->path, false, &baseline, error))
         return false;
@@ -307,7 +308,8 @@ static bool compare(Tree *tree, Wanted *wanted, GError **error)
 
     /* Dropping an entry is the way out of every refusal, so that is never refused. */
     if (wanted->cause)
-        notices_add(tree->notices, "%s has left the config, but stays: %s.", wanted->path, problem->message);
+        notices_add_foreign(tree->notices, tree->foreign_changes, "%s has left the config, but stays: %s.",
+                            wanted->path, problem->message);
     wanted->differs = false;
     wanted->restores = wanted->uses_original = false;
     return true;
@@ -339,14 +341,25 @@ Claim *wanted_complete_claim(Wanted *wanted)
     return claim;
 }
 
-static Claim *next_claim(Wanted *wanted, Claim *earlier)
+static bool has_own_claim(const Wanted *wanted)
 {
-    if (wanted->held && !wanted->cause && wanted->claim && wanted->claim->given_up)
+    return !wanted->held && wanted->claim && (wanted->entry.kind != ENTRY_ABSENT || wanted->claim->original);
+}
+
+static bool complete_claim_at(size_t index, void *sorted, GError **error)
+{
+    Wanted *wanted = array_element(sorted, index);
+    if (has_own_claim(wanted))
+        wanted_complete_claim(wanted);
+    return true;
+}
+
+/* NULL if Refit will have nothing to undo at the path. */
+static Claim *next_claim(const Wanted *wanted, Claim *earlier)
+{
+    if (has_own_claim(wanted) || (wanted->held && !wanted->cause && wanted->claim && wanted->claim->given_up))
         return record_ref(wanted->claim);
-    if (wanted->held)
-        return earlier ? record_ref(earlier) : NULL;
-    bool nothing_to_undo = !wanted->claim || (wanted->entry.kind == ENTRY_ABSENT && !wanted->claim->original);
-    return nothing_to_undo ? NULL : record_ref(wanted_complete_claim(wanted));
+    return wanted->held && earlier ? record_ref(earlier) : NULL;
 }
 
 static void find_abandoned_originals(Tree *tree, GHashTable *claims)
@@ -380,6 +393,9 @@ bool tree_diff(Tree *tree, GHashTable *claims, GError **error)
         }
     }
     settle_directories(tree);
+    if (!parallel_run(tree->sorted->len, parallel_threads_for(tree->sorted->len), complete_claim_at, tree->sorted,
+                      error))
+        return false;
 
     ARRAY_FOREACH (Wanted, wanted, tree->sorted) {
         Claim *claim = next_claim(wanted, table_get(tree->claims, wanted->path));

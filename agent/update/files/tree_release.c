@@ -61,8 +61,9 @@ static bool release(Tree *tree, const char *path, const Claim *claim, GError **e
         scope_mark_changed(tree->scope, claim->cause);
     if (!baseline.intact && claim->cause && !claim->given_up && (live.kind != ENTRY_ABSENT || claim->original) &&
         scope_entry_changed(tree->scope, claim->cause))
-        notices_add(tree->notices, "%s has left the config. Someone else has %s it, and that stays.", path,
-                    live.kind == ENTRY_ABSENT ? "removed" : "changed");
+        notices_add_foreign(tree->notices, tree->foreign_changes,
+                            "%s has left the config. Someone else has %s it, and that stays.", path,
+                            live.kind == ENTRY_ABSENT ? "removed" : "changed");
     if (!baseline.intact && claim->owns == OWNS_SEED && live.kind != ENTRY_ABSENT)
         give_seed_up(tree, path, claim, live);
     if (baseline.source == BASELINE_LIVE)
@@ -72,7 +73,8 @@ static bool release(Tree *tree, const char *path, const Claim *claim, GError **e
     bool whole_file = claim->owns != OWNS_PARTS && live.kind == ENTRY_FILE;
     if (whole_file && !claim->hard_link && !claim->of_image && !has_original_bytes(&baseline, claim, path) &&
         is_packaged(tree, path, path)) {
-        notices_add(tree->notices, "%s has left the config. A package has the same file now, so it stays.", path);
+        notices_add_foreign(tree->notices, tree->foreign_changes,
+                            "%s has left the config. A package has the same file now, so it stays.", path);
         return true;
     }
     g_autofree char *packages_version = whole_file ? find_packages_version(tree, path, claim) : NULL;

@@ -157,10 +157,13 @@ GBytes *tree_read_planned_bytes(Tree *tree, const char *path)
 {
     g_autofree char *current = g_strdup(path);
     for (int i = 0; i < MAX_LINKS; i++) {
-        g_autofree char *final = tree_resolve(tree, current, false, NULL);
+        g_autoptr(GError) problem = NULL;
+        g_autofree char *final = tree_resolve(tree, current, false, &problem);
         g_auto(Entry) entry = {0};
-        if (!final || !tree_read_planned_entry(tree, final, true, &entry, NULL))
+        if (!final || !tree_read_planned_entry(tree, final, true, &entry, &problem)) {
+            tree_note_unreadable(tree, &problem);
             return NULL;
+        }
 
         if (entry.kind != ENTRY_SYMLINK)
             return g_steal_pointer(&entry.content);
@@ -179,7 +182,7 @@ char *tree_read_planned(Tree *tree, const char *path)
 
 GPtrArray *tree_list_planned(Tree *tree, const char *path)
 {
-    GPtrArray *names = root_list(tree->root, path);
+    GPtrArray *names = tree_list_live(tree, path);
     g_autofree char *child = g_build_filename(path, "x", NULL);
     g_autofree char *final = tree_resolve(tree, child, false, NULL);
     g_autofree char *directory = final ? g_path_get_dirname(final) : NULL;

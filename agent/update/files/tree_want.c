@@ -3,6 +3,7 @@
 #include "agent/update/files/tree.h"
 
 #include "agent/update/store/store.h"
+#include "common/util/path.h"
 
 void wanted_free(Wanted *wanted)
 {
@@ -26,23 +27,18 @@ Entry tree_default_entry(EntryKind kind, GBytes *content)
                    .content = content};
 }
 
-static bool is_below(const char *path, const char *directory)
-{
-    size_t length = strlen(directory);
-    return strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]);
-}
-
 bool tree_check_place(Tree *tree, const char *path, GError **error)
 {
     STRV_FOREACH (directory, STRV("/proc", "/sys", "/dev", "/run"))
-        if (is_below(path, directory))
+        if (path_is_within(path, directory))
             return fail(error, ERROR_UNSUPPORTED,
                         "%s is in %s, which does not outlast a reboot; use a unit or tmpfiles.d", path, directory);
     g_autofree char *store = tree_resolve(tree, STORE "/" STORE_JOURNAL, false, error);
     if (!store)
         return false;
     *strrchr(store, '/') = '\0';
-    return !is_below(path, store) || fail(error, ERROR_PATH_CONFLICT, "%s is in Refit's own state directory", path);
+    return !path_is_within(path, store) ||
+           fail(error, ERROR_PATH_CONFLICT, "%s is in Refit's own state directory", path);
 }
 
 Wanted *tree_add(Tree *tree, const char *path, Entry entry, const char *cause)

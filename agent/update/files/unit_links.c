@@ -155,10 +155,13 @@ bool unit_links_enable(UnitLinks *links, const char *given, GError **error)
 static void add_link(UnitLinks *links, const char *path)
 {
     Tree *tree = links->tree;
-    g_autofree char *final = tree_resolve(tree, path, false, NULL);
+    g_autoptr(GError) problem = NULL;
+    g_autofree char *final = tree_resolve(tree, path, false, &problem);
     g_auto(Entry) entry = {0};
-    if (!final || !tree_read_baseline(tree, final, false, &entry, NULL) || entry.kind != ENTRY_SYMLINK)
+    if (!final || !tree_read_baseline(tree, final, false, &entry, &problem) || entry.kind != ENTRY_SYMLINK) {
+        tree_note_unreadable(tree, &problem);
         return;
+    }
     g_autofree char *target = text_from_bytes(entry.content);
     g_autofree char *destination = tree_resolve(tree, path, true, NULL);
     Link *link = g_new(Link, 1);
@@ -170,13 +173,14 @@ static void add_link(UnitLinks *links, const char *path)
 /* Every link that may enable a unit: those there now, and those that an earlier config has taken away. */
 static void find_links(UnitLinks *links)
 {
-    const Root *root = links->tree->root;
+
     g_autoptr(GHashTable) paths = table_new(NULL);
-    g_autoptr(GPtrArray) names = root_list(root, UNIT_DIRECTORY);
+    g_autoptr(GPtrArray) names = tree_list_live(links->tree, UNIT_DIRECTORY);
     ARRAY_FOREACH (const char, name, names) {
         char *path = g_build_filename(UNIT_DIRECTORY, name, NULL);
-        g_autoptr(GPtrArray) children =
-            g_regex_match_simple("\\.(wants|requires|upholds)$", name, G_REGEX_RAW, 0) ? root_list(root, path) : NULL;
+        g_autoptr(GPtrArray) children = g_regex_match_simple("\\.(wants|requires|upholds)$", name, G_REGEX_RAW, 0)
+                                            ? tree_list_live(links->tree, path)
+                                            : NULL;
         ARRAY_FOREACH (const char, child, children)
             g_hash_table_add(paths, g_build_filename(path, child, NULL));
         g_hash_table_add(paths, path);

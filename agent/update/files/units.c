@@ -10,14 +10,15 @@ enum {
     MAX_ALIASES = 16
 };
 
-/* What is planned at PATH. What cannot be read counts as absent, as it does for systemd. */
+/* What is planned at PATH. One that cannot be reached, as through a loop of links, counts as absent. */
 static Entry read_planned(Tree *tree, const char *path)
 {
-    g_autofree char *final = tree_resolve(tree, path, false, NULL);
+    g_autoptr(GError) problem = NULL;
+    g_autofree char *final = tree_resolve(tree, path, false, &problem);
     Entry entry = {0};
-    if (final && !tree_read_planned_entry(tree, final, false, &entry, NULL))
-        return (Entry){0};
-    return entry;
+    bool found = final && tree_read_planned_entry(tree, final, false, &entry, &problem);
+    tree_note_unreadable(tree, &problem);
+    return found ? entry : (Entry){0};
 }
 
 static char *read_link(Tree *tree, const char *path)

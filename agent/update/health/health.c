@@ -51,6 +51,6 @@ bool health_await(const Host *host, const HealthBaseline *baseline, HealthOccasi
         int64_t elapsed = g_get_monotonic_time() - started;
         if (round.hopeless || elapsed >= baseline->timeout)
             return fail_with(error, &problem);
-        g_usleep((gulong)CLAMP(elapsed / 10, 100 * MSEC, 5 * SECOND));
+        g_usleep((gulong)CLAMP(elapsed / 30, 100 * MSEC, SECOND));
     }
 }

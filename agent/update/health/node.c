@@ -2,6 +2,7 @@
 /* The way to the API server, and what the kubelet says there: Ready, the boot id and the extended resources. */
 #include "agent/update/health/check.h"
 
+#include "agent/update/health/health.h"
 #include "agent/update/host/api.h"
 #include "common/kube/version.h"
 #include "common/util/text.h"
@@ -9,16 +10,24 @@
 /* A kubelet looks at its node every ten seconds, and at its runtime every five. */
 #define KUBELET_SYNC (15 * SECOND)
 
+ApiAccess *health_find_api(const Host *host, const HealthBaseline *baseline)
+{
+    /* An agent that has been given another kubeconfig since knows better than the record. */
+    g_autoptr(ApiAccess) api =
+        record_from_json(&API_ACCESS_RECORD, json_at(host->settings, "api"), ERROR_INTERNAL, NULL);
+    return api && api->node ? g_steal_pointer(&api) : record_copy(&API_ACCESS_RECORD, baseline ? baseline->api : NULL);
+}
+
 static KubeRequest node_request(const ApiAccess *api)
 {
     return (KubeRequest){.resource = &RESOURCE_NODE, .name = api->node};
 }
 
-/* 0 if the Lease cannot be read. */
-static int64_t fetch_lease_renewal(const Host *host, const ApiAccess *api)
+/* 0 if the node has no Lease, or it cannot be read. */
+static int64_t fetch_lease_renewal(const Host *host, const ApiAccess *api, GError **error)
 {
     KubeRequest request = {.resource = &RESOURCE_LEASE, .namespace = "kube-node-lease", .name = api->node};
-    g_autoptr(Json) lease = api_ask(host, api->kubeconfig, request, NULL);
+    g_autoptr(Json) lease = api_ask(host, api->kubeconfig, request, error);
     return text_parse_time(json_string_at(lease, "spec", "renewTime") ?: "");
 }
 
@@ -69,12 +78,9 @@ static GPtrArray *extended_resources(Json *node)
 
 static bool note(const Plan *plan, const HealthBaseline *earlier, HealthBaseline *baseline, GError **error)
 {
-    Json *settings = json_at(plan->host->settings, "api");
-    if (!settings || !health_is_at_stake(plan))
-        return true;
-    baseline->api = record_from_json(&API_ACCESS_RECORD, settings, ERROR_INTERNAL, error);
+    baseline->api = health_is_at_stake(plan) ? health_find_api(plan->host, NULL) : NULL;
     if (!baseline->api)
-        return false;
+        return true;
 
     /* An update that begins without the API server could cut it off for good, unnoticed. So none begins. */
     g_autoptr(Json) node = api_ask_patiently(plan->host, baseline->api->kubeconfig, node_request(baseline->api), error);
@@ -85,7 +91,11 @@ static bool note(const Plan *plan, const HealthBaseline *earlier, HealthBaseline
     baseline->node_ready = is_ready(node) || (earlier && earlier->node_ready);
     baseline->node_has_boot_id = has_boot_id(plan->host, node) || (earlier && earlier->node_has_boot_id);
     baseline->node_has_heartbeat = heartbeat_of(node);
-    baseline->node_has_lease = baseline->node_has_heartbeat && fetch_lease_renewal(plan->host, baseline->api);
+    g_autoptr(GError) problem = NULL;
+    baseline->node_has_lease = baseline->node_has_heartbeat && fetch_lease_renewal(plan->host, baseline->api, &problem);
+    /* Only the server can say that there is no Lease to go by. */
+    if (problem && error_code(problem) == ERROR_API_UNREACHABLE)
+        return fail_with(error, &problem);
     g_autoptr(GPtrArray) resources = extended_resources(node);
     array_add_copies(resources, earlier ? earlier->resources : NULL);
     ARRAY_FOREACH (const char, name, resources)
@@ -123,7 +133,7 @@ static bool check_is_current(const HealthRound *round, const ApiAccess *api, Jso
         return true;
     int64_t synced = started + MIN(KUBELET_SYNC, baseline->timeout / 4);
     return (g_get_real_time() >= synced &&
-            (!baseline->node_has_lease || fetch_lease_renewal(round->host, api) >= synced)) ||
+            (!baseline->node_has_lease || fetch_lease_renewal(round->host, api, NULL) >= synced)) ||
            fail(error, ERROR_UNHEALTHY, "the kubelet has not reported since it, or its runtime, was restarted");
 }
 
@@ -133,19 +143,17 @@ static bool check(HealthRound *round, GError **error)
     /* A rollback has to end with no network too. */
     if (!baseline->api || round->occasion == HEALTH_AFTER_ROLLBACK)
         return true;
-    /* An agent that has been given another kubeconfig since knows better than the record. */
-    Json *settings = json_at(round->host->settings, "api");
-    g_autoptr(ApiAccess) api = settings ? record_from_json(&API_ACCESS_RECORD, settings, ERROR_INTERNAL, error)
-                                        : record_copy(&API_ACCESS_RECORD, baseline->api);
-    g_autoptr(Json) node = api ? api_ask(round->host, api->kubeconfig, node_request(api), error) : NULL;
+    g_autoptr(ApiAccess) api = health_find_api(round->host, baseline);
+    g_autoptr(Json) node = api_ask(round->host, api->kubeconfig, node_request(api), error);
     if (!node) {
         error_recode(error, ERROR_API_LOST);
         return fail_prefix(error, "the API server answered before the update, and now: ");
     }
 
-    /* Only a Node that was created again since, as by a restore, has none. Its status says nothing about the update. */
+    /* A Node that was created again since, as by a restore, has no status until a kubelet reports. */
     if (!json_length(json_at(node, "status", "conditions")))
-        return true;
+        return !(baseline->node_ready && baseline->node_has_heartbeat) ||
+               fail(error, ERROR_UNHEALTHY, "the kubelet has not reported since its Node was created again");
     /* Until the kubelet has reported, the status is that from before the reboot. */
     if (baseline->node_ready && baseline->node_has_boot_id && !has_boot_id(round->host, node))
         return fail(error, ERROR_UNHEALTHY, "the kubelet has not reported since the reboot");

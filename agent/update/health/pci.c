@@ -71,7 +71,9 @@ static bool note(const Plan *plan, const HealthBaseline *earlier, HealthBaseline
                             g_strdup(record && record->address ? record->address : ""));
     }
     g_autoptr(GHashTable) counts = count_functions(plan->host->root, baseline->cards);
-    g_autoptr(GPtrArray) listed = root_list(plan->host->root, PCI_DEVICES);
+    g_autoptr(GPtrArray) listed = tree_list_live(plan->tree, PCI_DEVICES);
+    if (!tree_check_reads(plan->tree, error))
+        return false;
     if (listed->len && !table_size(counts) && !table_size(baseline->cards))
         return fail(error, ERROR_IO, "the devices in " PCI_DEVICES " cannot be read");
     require(plan, baseline, counts);

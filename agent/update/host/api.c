@@ -10,14 +10,22 @@ enum {
     TRIES = 5
 };
 
+Kube *api_connect(const Host *host, const char *kubeconfig, GError **error)
+{
+    g_autoptr(sd_event) loop = loop_new();
+    return proxy_follow_agent(host->root, error) ? kube_new(loop, kubeconfig, error) : NULL;
+}
+
+Json *api_call(Kube *kube, KubeRequest request, GError **error)
+{
+    request.timeout = API_TIMEOUT;
+    return kube_call(kube, request, error);
+}
+
 Json *api_ask(const Host *host, const char *kubeconfig, KubeRequest request, GError **error)
 {
-    if (!proxy_follow_agent(host->root, error))
-        return NULL;
-    g_autoptr(sd_event) loop = loop_new();
-    g_autoptr(Kube) kube = kube_new(loop, kubeconfig, error);
-    request.timeout = API_TIMEOUT;
-    return kube ? kube_call(kube, request, error) : NULL;
+    g_autoptr(Kube) kube = api_connect(host, kubeconfig, error);
+    return kube ? api_call(kube, request, error) : NULL;
 }
 
 Json *api_ask_patiently(const Host *host, const char *kubeconfig, KubeRequest request, GError **error)

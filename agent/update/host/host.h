@@ -4,7 +4,7 @@
 
 #include "common/util/runner.h"
 
-/* Exists while the host's config, or the one that it is to get, has a Secret's value. */
+/* Exists once a config of this host has had a Secret's value. */
 #define HOST_PRIVATE_LOG "/var/lib/refit/command-output"
 
 typedef struct {

@@ -7,14 +7,10 @@
 #include "common/util/log.h"
 
 /* The key of a pod that the drain would evict and the cordon would keep away, or NULL. */
-static char *find_pod(const Host *host, const char *kubeconfig, const char *node)
+static char *find_pod(Kube *kube, const char *node, GError **error)
 {
     g_autofree char *query = g_strconcat("fieldSelector=spec.nodeName%3D", node, NULL);
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Json) pods = api_ask(host, kubeconfig, (KubeRequest){.resource = &RESOURCE_POD, .query = query}, &error);
-    /* The way to the API server may come back only with the reboot. */
-    if (!pods)
-        log_warning("The reboot goes ahead with no look for pods that came after the drain: %s", error->message);
+    g_autoptr(Json) pods = api_call(kube, (KubeRequest){.resource = &RESOURCE_POD, .query = query}, error);
     g_autoptr(Policy) defaults = policy_new(NULL);
     JSON_FOREACH (pod, json_at(pods, "items"))
         if (pod_fate(pod, defaults) != POD_STAYS && !pod_tolerates_cordon(pod))
@@ -31,14 +27,17 @@ static bool pods_are_spared(const Node *node)
     return node->unschedulable && effect && effect->spared && !node->annotations[ANNOTATION_BLOCKED_BY];
 }
 
-Wait *pods_check_gone(const Host *host)
+Wait *pods_check_gone(const Host *host, const char *kubeconfig, const char *node_name)
 {
-    const char *name = json_string_at(host->settings, "api", "node");
-    const char *kubeconfig = json_string_at(host->settings, "api", "kubeconfig");
-    g_autofree char *pod = name ? find_pod(host, kubeconfig, name) : NULL;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Kube) kube = api_connect(host, kubeconfig, &error);
+    g_autofree char *pod = kube ? find_pod(kube, node_name, &error) : NULL;
+    /* The way to the API server may come back only with the reboot. */
+    if (error)
+        log_warning("The reboot goes ahead with no look for pods that came after the drain: %s", error->message);
     if (!pod)
         return NULL;
-    g_autoptr(Json) object = api_ask(host, kubeconfig, (KubeRequest){.resource = &RESOURCE_NODE, .name = name}, NULL);
+    g_autoptr(Json) object = api_call(kube, (KubeRequest){.resource = &RESOURCE_NODE, .name = node_name}, NULL);
     g_autoptr(Node) node = object ? node_new(object) : NULL;
     return node && pods_are_spared(node)
                ? NULL

@@ -7,4 +7,4 @@
 
 /* What a drained host has to wait for, or NULL. Only pods that are seen count: the way to the API server may run
  * through the card that needs the reboot. */
-Wait *pods_check_gone(const Host *host);
+Wait *pods_check_gone(const Host *host, const char *kubeconfig, const char *node_name);

@@ -4,6 +4,7 @@
 #include "agent/update/plan/own_units.h"
 #include "agent/update/plan/path_rules.h"
 #include "common/config/unit_file.h"
+#include "common/util/path.h"
 
 /* A command runs after the restarts or the reboot, unless its rule lists it before one. */
 static Actions *read_actions(Json *list)
@@ -39,10 +40,12 @@ static Actions *from_policy(const Policy *policy, const Wanted *wanted, char **r
     } else {
         size_t longest = 0;
         JSON_FOREACH (rule, json_at(rules, "files")) {
-            size_t length = path_rule_covers(json_string_at(rule, "path"), wanted->cause)
-                                ?: path_rule_covers(json_string_at(rule, "path"), wanted->path);
-            found = length > longest ? rule : found;
-            longest = MAX(longest, length);
+            const char *path = json_string_at(rule, "path");
+            size_t length = strlen(path) + !g_str_has_suffix(path, "/");
+            if (length > longest && path_rule_covers(path, wanted)) {
+                found = rule;
+                longest = length;
+            }
         }
         g_autofree char *unit = found ? NULL : unit_name_from_path(wanted->path);
         found = unit ? json_find(json_at(rules, "units"), "name", unit) : found;
@@ -83,7 +86,7 @@ Actions *disruption_for(Plan *plan, const Wanted *wanted, char **ret_rule)
     Actions *actions = choose(plan->policy, plan, wanted, NULL, ret_rule);
     /* Otherwise the service would restart with its old unit. */
     ARRAY_FOREACH (const Action, action, actions->list)
-        if (action->unit && path_rule_covers(UNIT_DIRECTORY, wanted->path))
+        if (action->unit && path_is_within(wanted->path, UNIT_DIRECTORY))
             actions_add(actions, ACTION_DAEMON_RELOAD, NULL, false);
     return actions;
 }

@@ -256,6 +256,9 @@ Actions *own_units_choose(Plan *plan, const Wanted *wanted, char **ret_rule)
         return NULL;
 
     g_autoptr(Systemd) systemd = systemd_manages(plan->host->root) ? systemd_connect(NULL) : NULL;
+    /* Which instances run is then not known, and only a reboot is sure to reach them all. */
+    if (!systemd && systemd_manages(plan->host->root) && unit_name_is_template(name))
+        return NULL;
     g_autoptr(GPtrArray) units = affected_units(plan, systemd, name);
     g_autoptr(Actions) actions = actions_of(ACTION_DAEMON_RELOAD);
     const char *reason = reason_for_boot_on_host(plan, name, wanted);

@@ -7,6 +7,7 @@
 #include "agent/update/files/units.h"
 #include "agent/update/plan/node_units.h"
 #include "agent/update/plan/sysctl_config.h"
+#include "common/util/path.h"
 #include "common/util/text.h"
 
 typedef struct {
@@ -188,12 +189,9 @@ static const BuiltIn built_ins[] = {
     {.path = "/etc/systemd/journald.conf.d/", .restart = {"systemd-journald.service"}},
 };
 
-size_t path_rule_covers(const char *rule, const char *path)
+bool path_rule_covers(const char *rule, const Wanted *wanted)
 {
-    size_t length = strlen(rule);
-    while (length && rule[length - 1] == '/')
-        length--;
-    return strncmp(rule, path, length) == 0 && (!path[length] || path[length] == '/') ? length + 1 : 0;
+    return path_is_within(wanted->cause, rule) || path_is_within(wanted->path, rule);
 }
 
 static bool host_has_command(const Root *root, const char *command)
@@ -252,7 +250,7 @@ static char *describe_rule(const BuiltIn *rule, const Wanted *wanted)
 
 static Actions *from_built_in(Plan *plan, const BuiltIn *rule, const Wanted *wanted)
 {
-    if (!(path_rule_covers(rule->path, wanted->cause) || path_rule_covers(rule->path, wanted->path)) ||
+    if (!path_rule_covers(rule->path, wanted) ||
         (plan && ((rule->holds && !rule->holds(plan, wanted)) ||
                   (rule->run && !host_has_command(plan->host->root, rule->run)))))
         return NULL;
@@ -276,7 +274,7 @@ static Actions *from_built_in(Plan *plan, const BuiltIn *rule, const Wanted *wan
 static Actions *for_sysctls(Plan *plan, const Wanted *wanted, char **ret_rule)
 {
     if (!(plan ? sysctl_config_includes(plan->host->root, wanted->path)
-               : path_rule_covers("/etc/sysctl.d", wanted->path)) ||
+               : path_is_within(wanted->path, "/etc/sysctl.d")) ||
         !host_has_unit(plan, "systemd-sysctl.service"))
         return NULL;
     g_auto(SysctlConfig) config = plan ? sysctl_config_plan(plan) : (SysctlConfig){.changes = true};

@@ -14,7 +14,8 @@ typedef struct {
     const Host *host;
     const char *generation;
     const void *work;   /* of its `work_type` */
-    GPtrArray *notices; /* it may add sentences for the history */
+    GPtrArray *notices; /* it may add sentences for the history, see notices.h */
+    GPtrArray *foreign_changes;
 } StepContext;
 
 /* Any member but `name` and `plan` may be NULL. Those after `stage` run only for a step that has work. */

@@ -138,7 +138,7 @@ static bool enable(StepContext context, GError **error)
             return false;
     }
     g_autoptr(Json) links = NULL;
-    if (!read_links(context.host->root, context.generation, &links, error))
+    if (!tree_check_reads(present.tree, error) || !read_links(context.host->root, context.generation, &links, error))
         return false;
     TABLE_FOREACH (Wanted, link, present.tree->wanted) {
         if (link->entry.kind != ENTRY_SYMLINK)
@@ -199,18 +199,19 @@ static bool undo(StepContext context, GError **error)
     return true;
 }
 
-void late_units_claim_links(Plan *plan)
+bool late_units_claim_links(Plan *plan, GError **error)
 {
     g_autoptr(Json) links = NULL;
-    /* Without that file the links count as the host's own. */
-    if (!plan->journal->current.id || !read_links(plan->host->root, plan->journal->current.id, &links, NULL))
-        return;
+    if (plan->journal->current.id && !read_links(plan->host->root, plan->journal->current.id, &links, error))
+        return false;
     GHashTable *claims = ((TreeState *)plan_previous(plan, &STEP_TREE))->claims;
     JSON_FOREACH_MEMBER (path, json, links) {
-        Claim *claim = record_from_json(&CLAIM_RECORD, json, ERROR_JOURNAL_DAMAGED, NULL);
-        if (claim)
-            g_hash_table_insert(claims, g_strdup(path), claim);
+        Claim *claim = record_from_json(&CLAIM_RECORD, json, ERROR_JOURNAL_DAMAGED, error);
+        if (!claim)
+            return fail_prefix(error, "the record of the link %s is damaged: ", path);
+        g_hash_table_insert(claims, g_strdup(path), claim);
     }
+    return true;
 }
 
 const Step STEP_LATE_UNITS = {.name = "lateUnits",

@@ -8,4 +8,4 @@
 bool late_units_include(Tree *tree, Json *unit);
 
 /* Adds the links that this step made in the current generation to the previous claims. */
-void late_units_claim_links(Plan *plan);
+G_GNUC_WARN_UNUSED_RESULT bool late_units_claim_links(Plan *plan, GError **error);

@@ -126,14 +126,15 @@ static bool activate(StepContext context, GError **error)
     return true;
 }
 
-static bool read_back(const Root *root, const char *key, const char *value, GError **error)
+static bool read_back(const Host *host, const char *key, const char *value, GError **error)
 {
+    const Root *root = host->root;
     g_autofree char *live = sysctl_read(root, key);
     g_autofree char *name = sysctl_name(key);
     if (!value || sysctl_shows(live, value) || !sysctl_exists(root, key) || sysctl_is_write_only(root, key))
         return true;
     /* Some sysctls are keys, and their file may come from a Secret. */
-    if (root_exists(root, HOST_PRIVATE_LOG))
+    if (runner_is_private(&host->runner))
         error_set(error, ERROR_NOT_IN_EFFECT, "the sysctl %s does not have the value that was set", name);
     else
         error_set(error, ERROR_NOT_IN_EFFECT, "the sysctl %s is %s, not %s", name, live ?: "unreadable", value);
@@ -148,7 +149,7 @@ static bool verify(StepContext context, GError **error)
         if (!key->optional &&
             !(check_exists(root, key, error) &&
               (key->before || sysctl_is_write_only(root, key->key) || set(root, key->key, key->value, error)) &&
-              read_back(root, key->key, key->value, error)))
+              read_back(context.host, key->key, key->value, error)))
             return false;
     }
     return true;
@@ -165,7 +166,7 @@ static bool deactivate(StepContext context, GError **error)
             log_warning("While rolling back: %s.", cause->message);
     }
     ARRAY_FOREACH (const Key, key, keys)
-        if (!read_back(root, key->key, key->before, error))
+        if (!read_back(context.host, key->key, key->before, error))
             return false;
     return true;
 }

@@ -100,7 +100,7 @@ static bool stage(Plan *plan, const char *generation, Barrier *barrier, GError *
 
 static Switch switch_of(StepContext context)
 {
-    return (Switch){context.host, ((const TreeWork *)context.work)->changes, context.notices};
+    return (Switch){context.host, ((const TreeWork *)context.work)->changes, context.notices, context.foreign_changes};
 }
 
 static bool apply(StepContext context, GError **error)

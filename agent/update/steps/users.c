@@ -2,6 +2,7 @@
 /* Users, groups, passwords and SSH keys. */
 #include "agent/update/files/account_ids.h"
 #include "agent/update/files/home.h"
+#include "agent/update/files/name_service.h"
 #include "agent/update/files/ssh_keys.h"
 #include "agent/update/plan/plan.h"
 #include "agent/update/steps/steps.h"
@@ -64,8 +65,9 @@ static bool settle_id(const Planning *planning, AccountTable table, Json *accoun
     if (present < 0 && asked >= 0 && accounts_find_id(accounts, table, asked))
         return fail(error, ERROR_UNSUPPORTED, "the %s %jd, wanted for %s, belongs to %s", field, (intmax_t)asked, name,
                     accounts_find_id(accounts, table, asked));
-    *ret_id = asked >= 0 ? asked : account_ids_choose(planning->ids, table, name, json_bool_at(account, "system"));
-    return *ret_id >= 0 || fail(error, ERROR_UNSUPPORTED, "no %s is free for %s", field, name);
+    *ret_id =
+        asked >= 0 ? asked : account_ids_choose(planning->ids, table, name, json_bool_at(account, "system"), error);
+    return *ret_id >= 0;
 }
 
 static bool is_unwanted(Json *account)
@@ -128,14 +130,14 @@ static bool require_group(Accounts *accounts, const char *name, GError **error)
     return true;
 }
 
-static int64_t own_group(const Planning *planning, Json *user, int64_t uid)
+static int64_t own_group(const Planning *planning, Json *user, int64_t uid, GError **error)
 {
     Accounts *accounts = planning->accounts;
     const char *name = json_string_at(user, "name");
     int64_t gid = accounts_get_number(accounts, TABLE_GROUP, name, COLUMN_ID);
     if (gid < 0)
         gid = accounts_find_id(accounts, TABLE_GROUP, uid)
-                  ? account_ids_choose(planning->ids, TABLE_GROUP, name, json_bool_at(user, "system"))
+                  ? account_ids_choose(planning->ids, TABLE_GROUP, name, json_bool_at(user, "system"), error)
                   : uid;
     if (gid >= 0)
         add_group(accounts, name, gid);
@@ -175,9 +177,11 @@ static void add_subordinate_ids(const Planning *planning, const char *name, bool
 static bool check_name_is_free(const Planning *planning, Json *user, GError **error)
 {
     const Accounts *accounts = planning->accounts;
-    const Host *host = planning->plan->host;
     const char *name = json_string_at(user, "name");
-    if (!host->root->offline && host_run(host, STRV("getent", "passwd", name), MINUTE, NULL, NULL))
+    bool known = false;
+    if (!name_service_has(planning->plan->host, "passwd", name, &known, error))
+        return false;
+    if (known)
         return fail(error, ERROR_UNSUPPORTED,
                     "the user %s comes from a directory service, and Refit manages only local accounts", name);
 
@@ -199,10 +203,10 @@ static bool create_user(const Planning *planning, Json *user, int64_t uid, GErro
         return false;
     int64_t gid = text_of(user, "primaryGroup") || json_bool_at(user, "noUserGroup")
                       ? MAX(accounts_get_number(accounts, TABLE_GROUP, "users", COLUMN_ID), 100)
-                      : own_group(planning, user, uid);
+                      : own_group(planning, user, uid, error);
     if (gid < 0)
-        return fail(error, ERROR_UNSUPPORTED, "no gid is free for %s", name);
-    g_autofree char *shell = root_read_setting(planning->plan->host->root, "/etc/default/useradd", "SHELL");
+        return false;
+    g_autofree char *shell = tree_read_setting(accounts->tree, "/etc/default/useradd", "SHELL");
     g_autofree char *rest = g_strdup_printf("x:%jd:%jd::%s%s:%s", (intmax_t)uid, (intmax_t)gid, uid ? "/home/" : "/",
                                             name, shell ?: "/bin/sh");
     accounts_add(accounts, TABLE_PASSWD, name, rest);

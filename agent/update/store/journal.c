@@ -54,6 +54,7 @@ static const RecordField transaction_fields[] = {
     RECORD_FIELD(Transaction, error, "error", ERROR),
     RECORD_FIELD(Transaction, broken, "broken", BOOL),
     RECORD_FIELD(Transaction, notices, "notices", STRINGS),
+    RECORD_FIELD(Transaction, foreign_changes, "foreignChanges", STRINGS),
     RECORD_FIELD(Transaction, changed, "changed", STRINGS),
     RECORD_FIELD(Transaction, bmc_flashed, "bmcFlashed", STRINGS),
     {0},
@@ -86,7 +87,10 @@ static const RecordField history_entry_fields[] = {
     RECORD_FIELD(HistoryEntry, durations, "durations", STRUCT, &DURATIONS_RECORD),
     RECORD_FIELD(HistoryEntry, error, "error", ERROR),
     RECORD_FIELD(HistoryEntry, notices, "notices", STRINGS),
+    RECORD_FIELD(HistoryEntry, foreign_changes, "foreignChanges", STRINGS),
     RECORD_FIELD(HistoryEntry, changed, "changed", STRINGS),
+    RECORD_FIELD(HistoryEntry, refused, "refused", BOOL),
+    RECORD_FIELD(HistoryEntry, follows, "follows", STRING),
     {0},
 };
 const RecordType HISTORY_ENTRY_RECORD = {sizeof(HistoryEntry), history_entry_fields};
@@ -99,6 +103,7 @@ static const RecordField journal_fields[] = {
     RECORD_FIELD(Journal, reboots, "reboots", INT),
     RECORD_FIELD(Journal, cards, "cards", MAP, &CARD_RECORD, .always = true),
     RECORD_FIELD(Journal, history, "history", LIST, &HISTORY_ENTRY_RECORD, .always = true),
+    RECORD_FIELD(Journal, refusals, "refusals", LIST, &HISTORY_ENTRY_RECORD),
     {0},
 };
 static const RecordType JOURNAL_RECORD = {sizeof(Journal), journal_fields};
@@ -202,6 +207,7 @@ static void add_history(Journal *journal)
     entry->durations = transaction->durations;
     record_set_error(&entry->error, transaction->error);
     array_add_copies(entry->notices, transaction->notices);
+    array_add_copies(entry->foreign_changes, transaction->foreign_changes);
     array_add_copies(entry->changed, transaction->changed);
     g_ptr_array_add(journal->history, entry);
     if (journal->history->len > JOURNAL_HISTORY)
@@ -252,6 +258,50 @@ void journal_fail(Journal *journal)
     add_history(journal);
     set_failure(journal, &transaction->generation, transaction->error, broken);
     journal_drop_transaction(journal);
+}
+
+const HistoryEntry *journal_last_update(const Journal *journal)
+{
+    return array_element(journal->history, journal->history->len - 1);
+}
+
+bool journal_add_refusal(Journal *journal, const Target *target, const GError *error)
+{
+    const HistoryEntry *last = journal_last_update(journal);
+    const char *follows = last ? last->generation.id : NULL;
+    GPtrArray *refusals = journal->refusals;
+
+    /* A target that is tried again and again keeps one entry. */
+    const HistoryEntry *newest = array_element(refusals, refusals->len - 1);
+    if (newest && newest->error && str_equal(newest->follows, follows) &&
+        str_equal(newest->generation.target, target->name) && error_code(newest->error) == error_code(error))
+        return false;
+
+    HistoryEntry *entry = record_new(&HISTORY_ENTRY_RECORD);
+    entry->generation = (Generation){.target = g_strdup(target->name), .config = g_strdup(target->config)};
+    entry->time = text_format_time(g_get_real_time(), false);
+    entry->error = g_error_copy(error);
+    entry->refused = true;
+    entry->follows = g_strdup(follows);
+    g_ptr_array_add(refusals, entry);
+    if (refusals->len > JOURNAL_REFUSALS)
+        g_ptr_array_remove_index(refusals, 0);
+    return true;
+}
+
+GPtrArray *journal_list_history(const Journal *journal)
+{
+    GPtrArray *entries = g_ptr_array_new();
+    g_ptr_array_extend(entries, journal->history, NULL, NULL);
+    for (size_t i = journal->refusals->len; i > 0; i--) {
+        HistoryEntry *refusal = journal->refusals->pdata[i - 1];
+        size_t place = 0;
+        ARRAY_FOREACH (const HistoryEntry, entry, entries)
+            if (refusal->follows && str_equal(entry->generation.id, refusal->follows))
+                place = entry_index + 1;
+        g_ptr_array_insert(entries, (int)place, refusal);
+    }
+    return entries;
 }
 
 const HistoryEntry *journal_previous(const Journal *journal)

@@ -5,12 +5,14 @@
 #include "agent/update/store/card_state.h"
 #include "agent/update/store/health_baseline.h"
 #include "agent/update/store/store.h"
+#include "agent/update/store/target.h"
 #include "common/protocol/needs.h"
 #include "common/protocol/reason.h"
 
 enum {
     JOURNAL_FORMAT = 1,
     JOURNAL_HISTORY = 20,
+    JOURNAL_REFUSALS = 5,
     JOURNAL_KEPT_TARGETS = 5
 };
 
@@ -39,7 +41,8 @@ typedef struct {
     char *retry;        /* the operator's retry token at the time */
     char *values;       /* desiredValues as it was given */
     char *requested_by; /* who has asked for its reboot, or NULL */
-    char *versions;     /* as its last upgrade.revision left them; see common/protocol/versions.h */
+    char *
+        versions; /* as its last upgrade.revision, or its osImageURL's tag, gave them; see common/protocol/versions.h */
 } Generation;
 
 typedef struct {
@@ -58,14 +61,15 @@ typedef struct {
     bool boot_followed_up; /* the actions that its reboot did not perform have run */
     Reset reset;           /* what the cards need of the host's next reboot */
     int64_t reboot_requested;
-    Wait *waiting;          /* why it cannot go on by itself */
-    GHashTable *cards;      /* serial to CardJob */
-    GPtrArray *hooks;       /* those that have ended, as POINT/NAME */
-    GError *error;          /* why it is being undone */
-    bool broken;            /* the rollback did not bring the host back to health */
-    GPtrArray *notices;     /* what its history entry is to say about the work of others */
-    GPtrArray *changed;     /* and its lines for the first of its changes */
-    GPtrArray *bmc_flashed; /* the cards that the coordinator has installed since the first plan for this target */
+    Wait *waiting;              /* why it cannot go on by itself */
+    GHashTable *cards;          /* serial to CardJob */
+    GPtrArray *hooks;           /* those that have ended, as POINT/NAME */
+    GError *error;              /* why it is being undone */
+    bool broken;                /* the rollback did not bring the host back to health */
+    GPtrArray *notices;         /* for its history entry; see notices.h */
+    GPtrArray *foreign_changes; /* those of the notices that are about someone else's change */
+    GPtrArray *changed;         /* a line for each of its first changes */
+    GPtrArray *bmc_flashed;     /* the cards that the coordinator has installed since the first plan for this target */
 } Transaction;
 
 typedef struct {
@@ -87,7 +91,10 @@ typedef struct {
     Durations durations;
     GError *error; /* NULL if it was committed */
     GPtrArray *notices;
+    GPtrArray *foreign_changes;
     GPtrArray *changed;
+    bool refused;  /* ERROR came before anything was changed, so there is no generation but for its names */
+    char *follows; /* then, the id of the newest update at that time */
 } HistoryEntry;
 
 typedef struct {
@@ -96,8 +103,9 @@ typedef struct {
     Failure failure;
     char *reboots_for; /* the target and retry token that REBOOTS counts for */
     int64_t reboots;
-    GHashTable *cards;  /* serial to CardRecord */
-    GPtrArray *history; /* HistoryEntry, the oldest first */
+    GHashTable *cards;   /* serial to CardRecord */
+    GPtrArray *history;  /* HistoryEntry, the oldest first */
+    GPtrArray *refusals; /* likewise; apart, so that they never push out an update that a rollback needs */
 } Journal;
 
 extern const RecordType HISTORY_ENTRY_RECORD;
@@ -126,6 +134,12 @@ void journal_commit(Journal *journal, bool rolls_back);
 /* Ends the transaction, which has been undone, as a failure of its target. */
 void journal_fail(Journal *journal);
 void journal_drop_transaction(Journal *journal);
+/* Notes that TARGET was refused with ERROR. Returns false if the newest entry says that already. */
+bool journal_add_refusal(Journal *journal, const Target *target, const GError *error);
+/* The newest update that has ended, or NULL. */
+const HistoryEntry *journal_last_update(const Journal *journal);
+/* The updates and the refusals in their order. The entries stay JOURNAL's. */
+GPtrArray *journal_list_history(const Journal *journal);
 
 /* The newest applied generation with another config than the current one's, or NULL. */
 const HistoryEntry *journal_previous(const Journal *journal);

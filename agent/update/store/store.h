@@ -44,7 +44,8 @@ G_GNUC_WARN_UNUSED_RESULT bool store_write_record(const Root *root, const char *
                                                   const RecordType *type, const void *record, Barrier *barrier,
                                                   GError **error);
 
-/* With a BARRIER, the file is new and is durable once that has passed. Without, it is replaced atomically and durably.
+/* With a BARRIER, the file is new, and is whole and durable once that has passed. Without, it is replaced atomically
+ * and durably.
  */
 G_GNUC_WARN_UNUSED_RESULT bool store_write(const Root *root, const char *directory, const char *name, Json *json,
                                            Barrier *barrier, GError **error);
