@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 """The programs of the first release, as built from its commit: beside today's, and handing their work over to them."""
+import subprocess
+
 import pytest
 
 from lab.cards import await_cards, image, pushes
 from lab.cluster_api import Provider
 from lab.fleet import Fleet
+from lab.host import snapshot
 from lab.jobs import JobRunner, hook
-from lab.objects import dpu_set, flavor, motd, policy, pool, quiet_policy
+from lab.objects import dpu_set, flavor, machine_config, motd, policy, pool, quiet_policy
 from lab.redfish import Bench
 from lab.support import BUILD, FIRST_AGENT, FIRST_RELEASE, TOP, Process, run, wait_for
 
@@ -212,3 +215,13 @@ def test_a_card_that_on_delete_keeps_at_an_earlier_image_stays_there(old_fleet):
     assert (pushes(host), fleet.drains(host.name)) == ([1], 1)
     fleet.api.delete("DPU", "host-1-mthost1x0")
     await_cards(fleet, "5.0")
+
+
+def test_the_old_release_leaves_a_host_alone_once_todays_has_updated_it(host):
+    """It would take a file of which an entry owns only a part for one that Refit had made, and delete it."""
+    host.apply(machine_config(files=[{"path": "/etc/os-release", "mode": 0o600}]))
+    before = snapshot(host.root)
+    for command in ([FIRST_RELEASE / "refitctl", "apply", host.save(machine_config())], [FIRST_AGENT, "--await-idle"]):
+        result = subprocess.run([*command, f"--root={host.root}"], capture_output=True, text=True)
+        assert snapshot(host.root) == before
+        assert result.returncode == 1 and "its format is" in result.stderr
