@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What goes wrong. A fault is a generator: it strikes, yields for how long it lasts, and heals."""
-import collections
+"""What goes wrong. A fault is a generator: it strikes, yields for how long it lasts, and heals. One that finds
+nothing to strike yields nothing."""
 import contextlib
 import os
 import signal
@@ -8,24 +8,31 @@ import time
 
 from lab.api import UNREACHABLE
 
+from . import backup
+
 
 class Faults:
     # Those that stop the whole fleet for half a minute are rare, or nothing would be under way when the others strike.
-    WEIGHTS = {"kill_agent": 30, "kill_worker": 40, "power_cut": 15, "kill_coordinator": 8, "restart_api_server": 1.5,
-               "restart_etcd": 1.5, "compact": 8, "partition": 8, "one_way_partition": 8, "half_open": 1,
-               "jump_clock": 15, "fill_disk": 15}
+    DECK = {"kill_agent": 30, "kill_worker": 40, "power_cut": 15, "kill_coordinator": 8, "restart_api_server": 1,
+            "restart_etcd": 1, "restore_etcd": 2, "compact": 8, "partition": 8, "one_way_partition": 8, "half_open": 1,
+            "jump_clock": 15, "fill_disk": 15}
+    KINDS = tuple(DECK)
 
-    def __init__(self, fleet, workers, coordinators, random):
+    def __init__(self, fleet, workers, coordinators, random, note, on_restore):
         self.fleet, self.workers, self.coordinators, self.random = fleet, workers, coordinators, random
-        self.spared, self.lasting, self.counts = [], {}, collections.Counter()
+        self.note, self.on_restore = note, on_restore
+        self.spared, self.lasting, self.deck = [], {}, []
 
     def strike(self):
-        name, = self.random.choices(list(self.WEIGHTS), self.WEIGHTS.values())
-        self.dice, self.choice = self.random.random(), self.random.randrange(1 << 20)
+        """Faults are dealt from a shuffled deck, so that the rare ones come too."""
+        self.deck = self.deck or self.random.sample(list(self.DECK), sum(self.DECK.values()), counts=self.DECK.values())
+        name = self.deck.pop()
+        self.dice, self.choice, self.victim = self.random.random(), self.random.randrange(1 << 20), ""
         if name not in self.lasting:
             fault = getattr(self, name)()
-            self.lasting[name] = time.monotonic() + next(fault), fault
-            self.counts[name] += 1
+            if (seconds := next(fault, None)) is not None:
+                self.lasting[name] = time.monotonic() + seconds, fault
+                self.note(name, self.victim, f"{seconds:.1f} s")
 
     def heal(self, everything=False):
         for name, (end, fault) in list(self.lasting.items()):
@@ -34,7 +41,9 @@ class Faults:
                 del self.lasting[name]
 
     def _pick(self, machines):
-        return machines[self.choice % len(machines)]
+        machine = machines[self.choice % len(machines)]
+        self.victim = machine.name
+        return machine
 
     def _busy_worker(self, mortal=False):
         workers = [each for each in self.workers if not (mortal and each in self.spared)]
@@ -53,14 +62,13 @@ class Faults:
         yield from self._down(self._busy_worker(mortal=True).daemon, self.dice)
 
     def kill_worker(self):
-        self._busy_worker().host.kill_worker()
-        yield 0
+        if busy := [each for each in self.workers if each.daemon.children()]:
+            self._pick(busy).host.kill_worker()
+            yield 0
 
     def power_cut(self):
         worker = self._busy_worker(mortal=True)
-        worker.daemon.stop(signal.SIGKILL)
-        worker.host.kill_worker()
-        worker.host.reboot()
+        worker.cut_power()
         yield from self._down(worker.daemon, self.dice)
 
     def kill_coordinator(self):
@@ -77,9 +85,13 @@ class Faults:
     def restart_etcd(self):
         yield from self._down(self.fleet.plane.etcd, self.dice)
 
+    def restore_etcd(self):
+        backup.take(self.fleet.plane)
+        yield 2 + 20 * self.dice
+        self.on_restore(backup.restore(self.fleet))
+
     def compact(self):
-        with contextlib.suppress(*UNREACHABLE):
-            self.fleet.plane.compact()
+        self.fleet.plane.compact()
         yield 0
 
     def _switch(self, switch):
@@ -104,7 +116,7 @@ class Faults:
 
     def jump_clock(self):
         machine = self._any_machine()
-        machine.set_clock(self._pick([-86400, -3600, -90, 90, 3600, 86400]))
+        machine.set_clock([-86400, -3600, -90, 90, 3600, 86400][self.choice // 7 % 6])
         yield 1 + 8 * self.dice
         machine.set_clock(0)
 
