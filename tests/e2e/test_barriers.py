@@ -33,7 +33,7 @@ def test_the_journal_is_never_ahead_of_the_files_nor_the_files_ahead_of_the_jour
 
     saves = [at_risk for path, at_risk in changes if path == JOURNAL]
     switches = {path: at_risk for path, at_risk in reversed(changes) if is_below(path, "/etc")}
-    assert len(saves) >= 2 and {"/etc/edited", "/etc/gone", "/etc/new/below"} <= set(switches)
+    assert len(saves) >= 2 and {"/etc/edited", "/etc/gone", "/etc/new"} <= set(switches)
     for at_risk in saves:
         assert at_risk - LOCKS == set()
     for path, at_risk in switches.items():

@@ -28,7 +28,7 @@
   put: 'true'
   test: tests/e2e/test_rollout.py::test_max_failed_lets_that_many_fail
 - rule: No budget is exceeded
-  file: coordinator/admission/gate.c
+  file: coordinator/admission/gate_room.c
   find: others + adds <= limit
   put: others <= limit
   test: tests/unit/test_simulation
@@ -38,12 +38,12 @@
   put: object->unschedulable;
   test: tests/unit/test_admit
 - rule: Nodes of the control plane go one at a time
-  file: coordinator/admission/gate.c
+  file: coordinator/admission/gate_room.c
   find: '!wait && node->control_plane'
   put: 'false'
   test: tests/unit/test_simulation
 - rule: Only so many domains have nodes out
-  file: coordinator/admission/gate.c
+  file: coordinator/admission/gate_room.c
   find: policy->max_domains && other_domains >= (size_t)policy->max_domains
   put: 'false'
   test: tests/e2e/test_rollout.py::test_a_rack_at_a_time_with_a_cap_in_each
@@ -63,7 +63,7 @@
   put: if (false)
   test: tests/e2e/test_host_config_cluster.py::test_an_older_agent_waits_only_for_what_it_cannot_read
 - rule: A maintenance waits for an update that has begun
-  file: coordinator/admission/gate.c
+  file: coordinator/admission/gate_request.c
   find: 'check_host_is_idle(usage, node, explain) ?:'
   put: ''
   test: tests/unit/test_simulation
@@ -109,8 +109,8 @@
   test: tests/e2e/test_rollout.py::test_hosts_go_one_at_a_time_and_the_same_manifests_again_do_nothing
 - rule: A reboot waits for pods that came after the drain
   file: agent/update/update_phases.c
-  find: 'transaction->drained && !transaction->error ? pods_check_gone(update->host) : NULL'
-  put: 'NULL'
+  find: api && transaction->drained && !transaction->error
+  put: 'false'
   test: tests/e2e/test_drain.py::test_pods_that_come_during_a_flash_are_drained_before_the_reboot
 
 # Ownership
@@ -163,7 +163,7 @@
 # Read-back
 - rule: Files are read back
   file: agent/update/files/stage_apply.c
-  find: return is_in_effect(site) ||
+  find: return is_in_effect(site, has_new_bytes) ||
   put: return true ||
   test: tests/e2e/test_read_back.py::test_a_file_that_another_program_takes_back_fails_the_update
 - rule: Sysctls are read back
@@ -235,7 +235,7 @@
   test: tests/e2e/test_barriers.py
 - rule: The journal's bytes are synced before it takes its name
   file: agent/update/store/store.c
-  find: '!sync || fsync(fd) == 0'
+  find: fsync(writing->fd) == 0
   put: 'true'
   test: tests/e2e/test_barriers.py
 - rule: The journal's new name is synced
