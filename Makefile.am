@@ -59,7 +59,7 @@ tests_unit_test_simulation_SOURCES = \
 tests_unit_test_simulation_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writer_patch,--wrap=lease_is_held,--wrap=events_send \
 	-Wl,--wrap=log_write,--wrap=drain_new,--wrap=drain_free,--wrap=drain_follows,--wrap=drain_await \
 	-Wl,--wrap=drain_spares_pods,--wrap=drain_use_rules,--wrap=drain_list_pods,--wrap=writer_set_status \
-	-Wl,--wrap=writer_keep_finalizer,--wrap=writer_is_saturated
+	-Wl,--wrap=writer_keep_finalizer,--wrap=writer_is_saturated,--wrap=writer_count
 
 include tests/fuzz/sources.am
 

@@ -83,7 +83,7 @@ static void on_try_ended(BmcJob *job, const GError *error)
         return;
     }
     job->tries++;
-    work->resume = work->may_reset = false;
+    work->resume = work->cannot_report = work->may_reset = false;
     timer_start(&job->retry, 0);
 }
 
@@ -278,6 +278,8 @@ static void take_over(BmcJob *job, const BmcReport *earlier)
     if (bmc_report_is_open(earlier) && (job->zero_trust || str_equal(earlier->request, job->report->request))) {
         work->resume = job->submitted = true;
         work->before = record_copy(&BMC_VERSIONS_RECORD, earlier->before);
+        /* The first release counted no tries. */
+        work->cannot_report = !earlier->tries;
         job->tries = MAX(1, earlier->tries);
         record_set_text(&job->report->request, earlier->request);
     }

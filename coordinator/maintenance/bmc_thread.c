@@ -130,6 +130,7 @@ static void *run(void *userdata)
         .target = work->target,
         .before = work->before,
         .resume = work->resume,
+        .cannot_report = work->cannot_report,
         .may_reset = work->may_reset,
         .timeout = work->settings.timeout,
         .cancelled = &work->cancelled,

@@ -29,6 +29,7 @@ typedef struct {
     char *try_name;  /* NULL to fetch the image and check the BMC, and change nothing; else unique to one try */
     bool reads_back; /* and does nothing else; `before` is then what the install has left */
     bool resume;
+    bool cannot_report;
     bool may_reset;
 
     int cancelled; /* set atomically */

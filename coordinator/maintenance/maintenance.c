@@ -28,10 +28,19 @@ struct Maintenances {
     MachineMarks *machine_marks;
 };
 
+/* What a visit that wrote nothing has seen. Until that changes, another would write nothing either. */
+typedef struct {
+    uint64_t assignment; /* the node's; 0 if it is due a visit */
+    bool alone;
+    int64_t wake_at;
+} Rest;
+
 /* The work for one request. All that outlasts a failover is on the Node, so this can be dropped and made again. */
 typedef struct {
+    Maintenances *all;
     char *request;
     bool served;
+    Rest rest;
     Drain *drain;
     GHashTable *actions; /* by DPUSet */
     BmcInstalls installs;
@@ -64,20 +73,36 @@ static void maintenance_free(Maintenance *work)
     g_free(work);
 }
 
+static void on_work_changed(void *userdata)
+{
+    Maintenance *work = userdata;
+    work->rest = (Rest){0};
+    work->all->wake(work->all->userdata);
+}
+
+static void on_shared_changed(void *userdata)
+{
+    Maintenances *all = userdata;
+    TABLE_FOREACH (Maintenance, work, all->by_node)
+        work->rest = (Rest){0};
+    all->wake(all->userdata);
+}
+
 Maintenances *maintenances_new(Kube *kube, const Lease *lease, Writer *writer, const BmcSettings *bmc,
                                LoopCallback wake, void *userdata)
 {
-    Maintenances all = {kube,
-                        lease,
-                        writer,
-                        bmc,
-                        wake,
-                        userdata,
-                        {.kube = kube, .component = "refit-coordinator"},
-                        table_new(maintenance_free),
-                        attachments_new(kube, wake, userdata),
-                        machine_marks_new(kube, writer, wake, userdata)};
-    return g_memdup(&all, sizeof all);
+    Maintenances *all = g_new(Maintenances, 1);
+    *all = (Maintenances){kube,
+                          lease,
+                          writer,
+                          bmc,
+                          wake,
+                          userdata,
+                          {.kube = kube, .component = "refit-coordinator"},
+                          table_new(maintenance_free),
+                          attachments_new(kube, on_shared_changed, all),
+                          machine_marks_new(kube, writer, on_shared_changed, all)};
+    return all;
 }
 
 void maintenances_free(Maintenances *all)
@@ -98,6 +123,12 @@ static void announce(const Visit *visit, bool warning, const char *reason, const
                 message);
 }
 
+/* In a cluster of one node the pods, ours among them, have nowhere to go. */
+static bool is_alone(const Fleet *fleet)
+{
+    return table_size(fleet->objects[KIND_NODE]) <= 1;
+}
+
 /* Each of the steps below returns what it waits for: NULL once it is through. */
 
 static Wait *apply_effect(const Visit *visit, const Effect *effect)
@@ -114,8 +145,7 @@ static Wait *apply_effect(const Visit *visit, const Effect *effect)
 static Wait *evict_pods(const Visit *visit, const Effect *effect)
 {
     Maintenance *work = visit->work;
-    /* In a cluster of one node the pods, ours among them, have nowhere to go. */
-    bool evicts = effect->drain && g_hash_table_size(visit->fleet->objects[KIND_NODE]) > 1;
+    bool evicts = effect->drain && !is_alone(visit->fleet);
     if (work->drain && (!evicts || !drain_follows(work->drain, visit->node->policy)))
         g_clear_pointer(&work->drain, drain_free);
     if (evicts && !work->drain) {
@@ -124,7 +154,7 @@ static Wait *evict_pods(const Visit *visit, const Effect *effect)
                  : visit->node->reboot.ordered ? "Draining for a requested reboot"
                                                : "Draining for an update");
         work->drain = drain_new(visit->all->kube, visit->all->lease, visit->all->attachments, visit->node,
-                                visit->all->wake, visit->all->userdata);
+                                on_work_changed, visit->work);
     }
     Wait *wait = evicts ? drain_await(work->drain, visit->node) : NULL;
     if (!wait && effect->drain && (!evicts || drain_spares_pods(work->drain)))
@@ -144,7 +174,7 @@ static Wait *run_custom_actions(const Visit *visit, const Effect *effect)
         if (!g_hash_table_contains(visit->work->actions, key))
             g_hash_table_insert(visit->work->actions, g_strdup(key),
                                 custom_action_new(visit->all->kube, set->group.object.namespace, name,
-                                                  visit->node->name, token, visit->all->wake, visit->all->userdata));
+                                                  visit->node->name, token, on_work_changed, visit->work));
         const Wait *blocker = custom_action_blocker(g_hash_table_lookup(visit->work->actions, key));
         if (blocker)
             return wait_copy(blocker);
@@ -279,8 +309,8 @@ static void serve_loan(const Visit *visit)
         serve_release(visit);
         return;
     }
-    RequestCall call = {hook_call(visit),   all->kube, all->lease,    all->attachments,
-                        all->machine_marks, all->wake, all->userdata, &visit->work->lent};
+    RequestCall call = {hook_call(visit),   all->kube,       all->lease,  all->attachments,
+                        all->machine_marks, on_work_changed, visit->work, &visit->work->lent};
     request_stages_serve(&call, node, visit->patch);
 }
 
@@ -292,7 +322,7 @@ static Maintenance *work_for(Maintenances *all, const FleetNode *node)
                  (!node_wants_drain(node->object) && bmc_installs_have(&work->installs, BMC_ENDED))))
         return work;
     work = g_new(Maintenance, 1);
-    *work = (Maintenance){g_strdup(request), .actions = table_new(action_drop),
+    *work = (Maintenance){all, g_strdup(request), .actions = table_new(action_drop),
                           .installs = bmc_installs_new(all->bmc, all->wake, all->userdata)};
     g_hash_table_insert(all->by_node, g_strdup(node->name), work);
     return work;
@@ -316,6 +346,7 @@ static gboolean is_over(void *name, void *value, void *userdata)
     bool answered =
         leading && node && str_equal(node->object->annotations[ANNOTATION_LAST_APPLIED_DRAIN], work->request);
     if (!work->served) {
+        work->rest = (Rest){0};
         g_clear_pointer(&work->drain, drain_free);
         request_work_done(&work->lent);
     }
@@ -344,29 +375,51 @@ static void prune_images(const Maintenances *all, const Fleet *fleet)
     cache_prune(all->bmc->cache, needed);
 }
 
+static void serve(const Visit *visit)
+{
+    const FleetNode *node = visit->node;
+    if (!node->loan)
+        request_work_done(&visit->work->lent);
+    if (node->loan)
+        serve_loan(visit);
+    else if (fleet_node_is_due_to_retire(node))
+        serve_retirement(visit);
+    else if (fleet_node_needs_second_drain(node))
+        serve_second_drain(visit);
+    else if (!node_wants_drain(node->object) || fleet_node_needs_release(node))
+        serve_release(visit);
+    else if (str_equal(visit->work->request, node->object->annotations[ANNOTATION_DESIRED_DRAIN]))
+        serve_drain(visit);
+}
+
+/* Hundreds of nodes can be waiting for a pod or a hook, and a pass is for a change on one of them. */
+static void visit_unless_resting(Maintenance *work, const Fleet *fleet, const FleetNode *node, int64_t now)
+{
+    Rest *rest = &work->rest;
+    if (rest->assignment == node->assignment && rest->alone == is_alone(fleet) &&
+        (!rest->wake_at || now < rest->wake_at))
+        return;
+    Writer *writer = work->all->writer;
+    uint64_t writes = writer_count(writer);
+    *rest = (Rest){node->assignment, is_alone(fleet)};
+    g_autoptr(Json) patch = resource_new_patch(node->object->version);
+    serve(&(Visit){work->all, work, fleet, node, patch, now, &rest->wake_at});
+    if (!node_patch_is_empty(patch))
+        writer_patch(writer, KIND_NODE, NULL, node->name, g_steal_pointer(&patch));
+    if (writer_count(writer) != writes || table_size(work->installs.jobs))
+        rest->assignment = 0;
+}
+
 int64_t maintenances_serve(Maintenances *all, const Fleet *fleet, const GPtrArray *serving, int64_t now)
 {
     int64_t wake_at = 0;
     if (serving)
         machine_marks_sync(all->machine_marks, fleet);
     ARRAY_FOREACH (const FleetNode, node, serving) {
-        g_autoptr(Json) patch = resource_new_patch(node->object->version);
-        Visit visit = {all, work_for(all, node), fleet, node, patch, now, &wake_at};
-        visit.work->served = true;
-        if (!node->loan)
-            request_work_done(&visit.work->lent);
-        if (node->loan)
-            serve_loan(&visit);
-        else if (fleet_node_is_due_to_retire(node))
-            serve_retirement(&visit);
-        else if (fleet_node_needs_second_drain(node))
-            serve_second_drain(&visit);
-        else if (!node_wants_drain(node->object) || fleet_node_needs_release(node))
-            serve_release(&visit);
-        else if (str_equal(visit.work->request, node->object->annotations[ANNOTATION_DESIRED_DRAIN]))
-            serve_drain(&visit);
-        if (!node_patch_is_empty(patch))
-            writer_patch(all->writer, KIND_NODE, NULL, node->name, g_steal_pointer(&patch));
+        Maintenance *work = work_for(all, node);
+        work->served = true;
+        visit_unless_resting(work, fleet, node, now);
+        keep_earliest(&wake_at, work->rest.wake_at);
     }
     g_hash_table_foreach_remove(all->by_node, is_over, &(Visit){.all = all, .fleet = fleet});
     if (all->bmc)

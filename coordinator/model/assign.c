@@ -316,6 +316,7 @@ static void choose_policy(const Fleet *fleet, FleetNode *node)
 
 static void assign(Fleet *fleet, const GPtrArray *pools, const GPtrArray *sets, FleetNode *node)
 {
+    node->assignment = ++fleet->assignments;
     choose_policy(fleet, node);
     const Protected *protected = node->policy->wait_for_pods ? table_get(fleet->protected, node->policy->name) : NULL;
     const char *pod = protected ? protected_first_pod(protected, node->object) : NULL;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "coordinator/model/fleet.h"
 
+#include "common/util/digest.h"
+
 static void object_free(Object *object)
 {
     object_done(object);
@@ -77,6 +79,7 @@ Fleet *fleet_new(const char *namespace, const char *target_namespace)
                      .devices_by_discoverer = index_new(),
                      .devices_by_secret = index_new(),
                      .jobs_by_subject = index_new(),
+                     .nodes_by_subject = index_new(),
                      .devices_by_host = index_new(),
                      .devices_with_host = index_new(),
                      .unknown_hosts = table_new(NULL),
@@ -122,6 +125,7 @@ void fleet_free(Fleet *fleet)
     g_hash_table_unref(fleet->devices_by_discoverer);
     g_hash_table_unref(fleet->devices_by_secret);
     g_hash_table_unref(fleet->jobs_by_subject);
+    g_hash_table_unref(fleet->nodes_by_subject);
     g_hash_table_unref(fleet->devices_by_host);
     g_hash_table_unref(fleet->devices_with_host);
     g_hash_table_unref(fleet->unknown_hosts);
@@ -161,6 +165,11 @@ void fleet_unassign(Fleet *fleet, FleetNode *node)
         return;
     cohort_leave(&fleet->cohorts, node);
     g_hash_table_add(fleet->unassigned, g_strdup(node->name));
+}
+
+char *hook_subject(const char *node)
+{
+    return node ? digest_of_text(node, 16) : NULL;
 }
 
 Json *ledger_slots(Json *ledger)

@@ -62,6 +62,7 @@ struct Fleet {
     Index *devices_by_discoverer;    /* by the node for which Refit made them */
     Index *devices_by_secret;        /* by their bmcCredentialSecretName */
     Index *jobs_by_subject;          /* the hooks' Jobs, by their LABEL_SUBJECT */
+    Index *nodes_by_subject;         /* by the same, the nodes whose hooks are under way */
     GHashTable *unknown_hosts;       /* the set of names that DPUDevices give as their host, and no Node has */
     GHashTable *protected;           /* policy name to Protected */
     GHashTable *image_problems;      /* see render_image_key(); why that image could not be pinned */
@@ -77,7 +78,8 @@ struct Fleet {
     bool may_have_orphans; /* a DPU or a DPUDevice may have lost its card */
 
     /* So that the work after a change does not grow with the fleet: */
-    Json *slots; /* the ledger's */
+    uint64_t assignments; /* see FleetNode.assignment */
+    Json *slots;          /* the ledger's */
     Cohorts cohorts;
     Grants grants;
     Requests requests;
@@ -124,6 +126,9 @@ const Object *fleet_device(const Fleet *fleet, const char *serial, const char *n
 /* Records a pod that POLICY waits for, or with a NULL JSON, that it is gone. */
 void fleet_update_protected(Fleet *fleet, const char *policy, const char *key, Json *json);
 Protected *fleet_protected(Fleet *fleet, const char *policy);
+
+/* The value of LABEL_SUBJECT for NODE, which may be NULL. */
+char *hook_subject(const char *node);
 
 /* The slots in the ledger's ConfigMap; empty if there is none. */
 Json *ledger_slots(Json *ledger);

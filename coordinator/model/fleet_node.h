@@ -117,6 +117,7 @@ typedef struct {
     /* From fleet_assign(): */
     Cohort *cohort; /* NULL until it is assigned */
     GSequenceIter *place;
+    uint64_t assignment; /* new each time, and so whenever anything about the node has changed */
     Pool *pool;
     const Pool *conflicting_pool; /* a second custom pool, which leaves the node in none */
     const Policy *policy;

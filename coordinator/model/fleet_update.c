@@ -28,14 +28,26 @@ static bool is_unchanged(const FleetNode *node, const Node *object, const Labels
            node->annotation_keys == json_length(node->fleet->annotation_keys) && str_equal(known, inventory);
 }
 
+static void index_hooks(Fleet *fleet, FleetNode *node, bool listed)
+{
+    g_autofree char *subject = node->object->annotations[ANNOTATION_HOOKS] ? hook_subject(node->name) : NULL;
+    index_set(fleet->nodes_by_subject, subject, node, listed);
+}
+
+static void leave_indexes(Fleet *fleet, FleetNode *node)
+{
+    fleet_unassign(fleet, node);
+    fleet_cards_remove_node(fleet, node);
+    index_hooks(fleet, node, false);
+}
+
 static void remove_node(Fleet *fleet, const char *name)
 {
     FleetNode *node = fleet_node(fleet, name);
     requests_follow_node(fleet, name, node, NULL);
     fleet->may_have_orphans = true;
-    fleet_unassign(fleet, node);
     if (node)
-        fleet_cards_remove_node(fleet, node);
+        leave_indexes(fleet, node);
     g_hash_table_remove(fleet->objects[KIND_NODE], name);
 }
 
@@ -53,9 +65,8 @@ static FleetChange update_node(Fleet *fleet, const char *name, Json *json)
     requests_follow_node(fleet, name, node, object);
     g_autofree char *cards_before = node ? describe_cards(node) : NULL;
     fleet->may_have_orphans |= !node || !labels_equal(node->object->labels, object->labels);
-    fleet_unassign(fleet, node);
     if (node)
-        fleet_cards_remove_node(fleet, node);
+        leave_indexes(fleet, node);
     else
         g_hash_table_insert(fleet->objects[KIND_NODE], g_strdup(name), node = g_new0(FleetNode, 1));
 
@@ -65,6 +76,7 @@ static FleetChange update_node(Fleet *fleet, const char *name, Json *json)
     node->annotations = g_steal_pointer(&annotations);
     node->annotation_keys = json_length(fleet->annotation_keys);
     fleet_cards_add_node(fleet, node);
+    index_hooks(fleet, node, true);
     fleet_unassign(fleet, node);
     g_autofree char *cards = describe_cards(node);
     fleet->may_have_orphans |= !str_equal(cards, cards_before);
@@ -97,12 +109,20 @@ static void update_card_object(Fleet *fleet, Kind kind, const char *key, Json *j
         g_hash_table_remove(fleet->objects[kind], key);
 }
 
+static void index_job(Fleet *fleet, Object *job, bool listed)
+{
+    const char *subject = labels_get(job->labels, LABEL_SUBJECT);
+    index_set(fleet->jobs_by_subject, subject, job, listed);
+    INDEX_FOREACH(FleetNode, node, fleet->nodes_by_subject, subject)
+    fleet_unassign(fleet, node);
+}
+
 /* Of a Job, only how it has ended matters. */
 static void update_job(Fleet *fleet, const char *key, Json *json)
 {
     Object *job = table_get(fleet->objects[KIND_JOB], key);
     if (job)
-        index_set(fleet->jobs_by_subject, labels_get(job->labels, LABEL_SUBJECT), job, false);
+        index_job(fleet, job, false);
     if (!json) {
         g_hash_table_remove(fleet->objects[KIND_JOB], key);
         return;
@@ -111,7 +131,7 @@ static void update_job(Fleet *fleet, const char *key, Json *json)
                                       json_of("conditions", json_ref(json_at(json, "status", "conditions"))));
     job = ensure_object(fleet, KIND_JOB, key);
     object_set_compact(job, key, trimmed, STRV(LABEL_SUBJECT), &fleet->samples[KIND_JOB]);
-    index_set(fleet->jobs_by_subject, labels_get(job->labels, LABEL_SUBJECT), job, true);
+    index_job(fleet, job, true);
 }
 
 static void update_slots(Fleet *fleet, Json *ledger)
@@ -236,6 +256,13 @@ static bool is_for_hosts(Json *secret)
     return json_at(secret, "data", "payload") || json_at(secret, "metadata", "labels", LABEL_HOST_SECRET);
 }
 
+static void unassign_maintained_node(Fleet *fleet, const char *key, Json *json)
+{
+    g_autoptr(Json) before = object_json(table_get(fleet->objects[KIND_MAINTENANCE], key));
+    fleet_unassign(fleet, fleet_node(fleet, json_string_at(before, "spec", "dpuNodeName")));
+    fleet_unassign(fleet, fleet_node(fleet, json_string_at(json, "spec", "dpuNodeName")));
+}
+
 static FleetChange follow_node(Fleet *fleet, const char *name, Json *json)
 {
     if (!json)
@@ -275,6 +302,9 @@ FleetChange fleet_update(Fleet *fleet, Kind kind, const char *key, Json *json)
     case KIND_REMEDIATION:
         if (g_str_has_prefix(key, node_lease))
             fleet_unassign(fleet, fleet_node(fleet, key + strlen(node_lease)));
+        break;
+    case KIND_MAINTENANCE:
+        unassign_maintained_node(fleet, key, json);
         break;
     case KIND_POLICY:
         JSON_FOREACH_MEMBER (name, value, json_at(json, "spec", "nodeMetadata", "annotations"))

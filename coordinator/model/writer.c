@@ -17,6 +17,7 @@ struct Writer {
     void *userdata;
     GHashTable *writes; /* by URL path */
     unsigned running;
+    uint64_t asked;
 };
 
 typedef struct {
@@ -95,6 +96,7 @@ static void on_written(const KubeReply *reply, void *userdata)
 static void submit(Writer *writer, Kind kind, KubeRequest request, const char *name)
 {
     g_autoptr(Json) body = request.body;
+    writer->asked++;
     request.resource = kind_resource(kind);
     g_autofree char *path = resource_path(request.resource, request.namespace, name, NULL);
     Write *write = g_hash_table_lookup(writer->writes, path);
@@ -197,6 +199,11 @@ const char *writer_problem(const Writer *writer, Kind kind, const char *namespac
     g_autofree char *path = resource_path(kind_resource(kind), namespace, name, NULL);
     const Write *write = g_hash_table_lookup(writer->writes, path);
     return write ? write->problem : NULL;
+}
+
+uint64_t writer_count(const Writer *writer)
+{
+    return writer->asked;
 }
 
 bool writer_is_saturated(const Writer *writer)

@@ -32,6 +32,9 @@ bool writer_set_status(Writer *writer, Kind kind, const Object *object, Json *pr
 /* Why the last write of an object failed, or NULL. */
 const char *writer_problem(const Writer *writer, Kind kind, const char *namespace, const char *name);
 
+/* Counts the writes that have been asked for, also those that could not be sent. */
+uint64_t writer_count(const Writer *writer);
+
 /* Whether bulk work should wait for writes that are under way. */
 bool writer_is_saturated(const Writer *writer);
 /* Bulk work: calls SYNC for the nodes named in DUE while there is room, and strikes out those that are in sync. */

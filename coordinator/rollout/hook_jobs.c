@@ -14,14 +14,9 @@ enum {
     MAX_JOBS_PER_NODE = 256
 };
 
-static char *subject_of(const HookCall *call)
-{
-    return call->node ? digest_of_text(call->node, 16) : NULL;
-}
-
 static bool has_had_too_many(const HookCall *call)
 {
-    g_autofree char *subject = subject_of(call);
+    g_autofree char *subject = hook_subject(call->node);
     return index_count(call->fleet->jobs_by_subject, subject) >= MAX_JOBS_PER_NODE;
 }
 
@@ -62,7 +57,7 @@ static Json *make_job(const HookCall *call, const char *point, Hook hook, const 
 
     Json *job = resource_new_object(&RESOURCE_JOB, call->fleet->namespace, name);
     json_set(json_at(job, "metadata"), "labels",
-             json_of(LABEL_HOOK, json_text(point), LABEL_SUBJECT, json_text_take(subject_of(call))));
+             json_of(LABEL_HOOK, json_text(point), LABEL_SUBJECT, json_text_take(hook_subject(call->node))));
     json_set(job, "spec", spec);
     return job;
 }

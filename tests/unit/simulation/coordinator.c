@@ -10,13 +10,22 @@
 
 struct Drain {
     SimulatedHost *host;
+    LoopCallback changed;
+    void *userdata;
     bool finished;
 };
 
 REPLACE(void, writer_patch, Writer *writer, Kind kind, const char *namespace, const char *name, Json *body)
 {
     g_autofree char *key = resource_key(namespace, name);
-    g_ptr_array_add(((World *)(void *)writer)->in_flight, write_new(kind, key, body));
+    World *world = (World *)(void *)writer;
+    g_ptr_array_add(world->in_flight, write_new(kind, key, body));
+    world->writes++;
+}
+
+REPLACE(uint64_t, writer_count, const Writer *writer)
+{
+    return ((const World *)(const void *)writer)->writes;
 }
 
 REPLACE(bool, writer_set_status, Writer *writer, Kind kind, const Object *object, Json *present, Json *status)
@@ -56,9 +65,10 @@ REPLACE(GPtrArray *, drain_list_pods, const Drain *drain, size_t *ret_total)
 }
 
 REPLACE(Drain *, drain_new, Kube *kube, const Lease *lease, Attachments *attachments, const FleetNode *node,
-        LoopCallback changed, void *world)
+        LoopCallback changed, void *userdata)
 {
-    return g_memdup(&(Drain){&((World *)world)->hosts[node->name[1] - '0'], false}, sizeof(Drain));
+    World *world = (World *)(void *)kube;
+    return g_memdup(&(Drain){&world->hosts[node->name[1] - '0'], changed, userdata}, sizeof(Drain));
 }
 
 REPLACE(void, drain_free, Drain *drain)
@@ -82,6 +92,9 @@ REPLACE(Wait *, drain_await, Drain *drain, const FleetNode *node)
     }
     /* A live drain also evicts what comes later. */
     host->pods &= !drain->finished || !fleet_node_needs_second_drain(node);
+    /* Its pods change by chance, so it has news for each step. */
+    if (!drain->finished || fleet_node_needs_second_drain(node))
+        drain->changed(drain->userdata);
     return drain->finished ? NULL : wait_new(REASON_DRAIN_BLOCKED, "a pod stays");
 }
 
@@ -124,14 +137,20 @@ static void see(SimulatedCoordinator *coordinator, Kind kind, guint version)
     coordinator->seen[kind] = version;
 }
 
+/* The scenario decides when a coordinator takes its next step. */
+static void ignore_wake(void *unused)
+{
+}
+
 void coordinator_restart(SimulatedCoordinator *coordinator)
 {
     World *world = coordinator->world;
     coordinator_stop(coordinator);
-    *coordinator = (SimulatedCoordinator){.world = world,
-                                          .fleet = fleet_new(DEFAULT_NAMESPACE, DEFAULT_TARGET_NAMESPACE),
-                                          .maintenances =
-                                              maintenances_new(NULL, NULL, (Writer *)(void *)world, NULL, NULL, world)};
+    *coordinator =
+        (SimulatedCoordinator){.world = world,
+                               .fleet = fleet_new(DEFAULT_NAMESPACE, DEFAULT_TARGET_NAMESPACE),
+                               .maintenances = maintenances_new((Kube *)(void *)world, NULL, (Writer *)(void *)world,
+                                                                NULL, ignore_wake, NULL)};
     coordinator->fleet->slot_grace = HOUR;
     coordinator->fleet->signing_keys = json_of("key", json_text("key"));
     for (Kind kind = 0; kind < KIND_COUNT; kind++)

@@ -82,6 +82,7 @@ struct World {
     bool faulty;
     Store *store;
     GPtrArray *in_flight; /* Write; they arrive in any order, or never */
+    uint64_t writes;      /* that the coordinators have asked their writers for */
     SimulatedHost hosts[MAX_HOSTS];
     int host_count;
     SimulatedCoordinator coordinators[COORDINATORS];
