@@ -13,9 +13,9 @@ enum {
 
 /* Each keeps its first group, and masks the rest. */
 static const char *const private_patterns[] = {
-    "^(\\s*[*]?(?:RO)?\\s*[\\w "
-    "]*(?:GUID|UUID|MAC(?![a-z])|SERIAL|PASSW|SECRET|CHAP|TOKEN|(?<![a-z])KEY|VSD|IQN|ISCSI_\\w*NAME|HOST_?NAME|IP(?:V["
-    "46])?_?ADDR)[\\w\\[\\]]*:?)[ \\t]+\\S.*$",
+    "^([ \\t*]*+(?:RO[ \\t]++)?[\\w ]*"
+    "(?:GUID|UUID|MAC(?![a-z])|SERIAL|PASSW|SECRET|CHAP|TOKEN|(?<![a-z])KEY|VSD|IQN|ISCSI_\\w*NAME|HOST_?NAME|"
+    "IP(?:V[46])?_?ADDR)[\\w\\[\\]]*+:?)[ \\t]++\\S.*$",
     "()\\b[0-9a-f]{2}(?::[0-9a-f]{2}){5,}\\b",
     "()\\b(?:iqn\\.[0-9]{4}-|eui\\.|naa\\.|nqn\\.[0-9]{4}-)\\S+",
     /* An IPv4 address has no leading zeros, unlike a CEC's version. */

@@ -23,6 +23,7 @@ static void blank_free(Blank *blank)
     g_free(blank->secret);
     g_free(blank->key);
     g_free(blank->version);
+    g_rc_box_release(blank->filled);
     g_free(blank);
 }
 
@@ -49,8 +50,10 @@ GPtrArray *blanks_find(Json *spec, GError **error)
         const char *source = json_string_at(file, "contents", "source");
         if (!source_is_blank(source))
             continue;
+        const Blank *first = array_element(blanks, 0);
         Blank *blank = g_new(Blank, 1);
-        *blank = (Blank){json_string_at(file, "path") ?: "", json_at(file, "contents")};
+        *blank = (Blank){json_string_at(file, "path") ?: "", json_at(file, "contents"),
+                         .filled = first ? g_rc_box_acquire(first->filled) : g_rc_box_new0(size_t)};
         g_ptr_array_add(blanks, blank);
         if (!read_source(blank, source, error))
             return fail_prefix_null(error, "%s: ", blank->path);
@@ -78,17 +81,31 @@ void blank_set_version(Blank *blank, const char *version)
     set_source(blank, blank_secret_source(blank->secret, blank->key, version));
 }
 
-void blank_fill_secret(const Blank *blank, GBytes *value)
+bool blank_count(const Blank *blank, size_t size, GError **error)
 {
-    set_source(blank, source_encode(SOURCE_SECRET_VALUE, value));
+    *blank->filled += size;
+    return *blank->filled <= FILLED_LIMIT ||
+           fail(error, ERROR_LIMIT_EXCEEDED, "the config's templates and Secrets come to more than %zu MiB",
+                FILLED_LIMIT / MIB);
+}
+
+static bool fill(const Blank *blank, const char *scheme, GBytes *content, GError **error)
+{
+    if (!content || !blank_count(blank, g_bytes_get_size(content), error))
+        return fail_prefix(error, "%s: ", blank->path);
+    set_source(blank, source_encode(scheme, content));
+    return true;
+}
+
+bool blank_fill_secret(const Blank *blank, GBytes *value, GError **error)
+{
+    return fill(blank, SOURCE_SECRET_VALUE, value, error);
 }
 
 bool blank_fill_template(const Blank *blank, Json *values, GError **error)
 {
     g_autoptr(GBytes) content = template_expand(blank->template, values, error);
-    if (content)
-        set_source(blank, source_encode(SOURCE_DATA, content));
-    return content || fail_prefix(error, "%s: ", blank->path);
+    return fill(blank, SOURCE_DATA, content, error);
 }
 
 GBytes *secret_value(Json *secret, const char *key, GError **error)

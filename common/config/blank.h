@@ -14,7 +14,8 @@ typedef struct {
     char *template; /* NULL for a Secret's key, which has the other three */
     char *secret;
     char *key;
-    char *version; /* stands for the value and does not give it away; NULL until a coordinator has rendered it */
+    char *version;  /* stands for the value and does not give it away; NULL until a coordinator has rendered it */
+    size_t *filled; /* the bytes of all blanks of the spec so far */
 } Blank;
 
 /* The source of a file that is a blank. VERSION may be NULL. */
@@ -27,9 +28,12 @@ G_GNUC_WARN_UNUSED_RESULT GPtrArray *blanks_find(Json *spec, GError **error);
 /* The variables that their templates use, as a list. */
 G_GNUC_WARN_UNUSED_RESULT Json *blanks_list_variables(const GPtrArray *blanks, GError **error);
 
+/* Counts SIZE bytes for BLANK, and fails once all come to more than FILLED_LIMIT. Filling one in does this itself. */
+G_GNUC_WARN_UNUSED_RESULT bool blank_count(const Blank *blank, size_t size, GError **error);
+
 /* These change the spec, so no Config may be in use that holds it. VALUES is as for template_expand(). */
 void blank_set_version(Blank *blank, const char *version);
-void blank_fill_secret(const Blank *blank, GBytes *value);
+G_GNUC_WARN_UNUSED_RESULT bool blank_fill_secret(const Blank *blank, GBytes *value, GError **error);
 G_GNUC_WARN_UNUSED_RESULT bool blank_fill_template(const Blank *blank, Json *values, GError **error);
 
 /* The value of KEY in a Secret's object or manifest. */

@@ -184,6 +184,10 @@ static bool check_versions_have_values(Json *spec, GError **error)
 
 static Json *check_fields(Json *spec, GError **error)
 {
+    /* Before the copies that a translation makes. */
+    if (json_length(json_at(spec, "files")) + json_length(json_at(spec, "units")) > CONFIG_MAX_ENTRIES)
+        return fail_null(error, ERROR_LIMIT_EXCEEDED, "spec has more than %d files and units", CONFIG_MAX_ENTRIES);
+
     g_autoptr(GPtrArray) unknown = array_new(g_free);
     g_autoptr(Json) checked = spec ? schema_check(HOST_CONFIG_FIELDS, spec, "spec", unknown, error) : json_map();
     if (checked && unknown->len)

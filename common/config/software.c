@@ -94,6 +94,7 @@ static bool decode_upgrade(Software *software, GError **error)
     if (json_length(json_at(upgrade, "exclude")) > SOFTWARE_MAX_PACKAGES)
         return fail(error, ERROR_LIMIT_EXCEEDED, "spec.upgrade.exclude has more than %d entries",
                     SOFTWARE_MAX_PACKAGES);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     JSON_FOREACH (item, json_at(upgrade, "exclude")) {
         const char *glob = json_as_string(item);
         if (!text_is_word(glob, "-_.+*?", 128))
@@ -103,7 +104,7 @@ static bool decode_upgrade(Software *software, GError **error)
         if (strstr(glob, "-.*"))
             return fail(error, ERROR_INVALID_CONFIG,
                         "spec.upgrade.exclude: \"%s\" is a regular expression; write a glob, such as nvidia-*", glob);
-        if (!array_has_string(software->excluded, glob))
+        if (g_hash_table_add(seen, (char *)glob))
             g_ptr_array_add(software->excluded, (char *)glob);
     }
     g_ptr_array_sort(software->excluded, compare_strings);
@@ -142,8 +143,10 @@ void software_merge(Json *merged, const Software *software)
         json_set(merged, "kernel", json_of("package", json_text(software->kernel)));
     if (software->revision)
         json_set(json_ensure(merged, "upgrade", json_map), "revision", json_text(software->revision));
+    g_autoptr(GHashTable) excluded = json_to_set(json_at(merged, "upgrade", "exclude"));
     ARRAY_FOREACH (const char, glob, software->excluded)
-        json_add_once(json_ensure(json_at(merged, "upgrade"), "exclude", json_list), glob);
+        if (!table_get(excluded, glob))
+            json_append(json_ensure(json_at(merged, "upgrade"), "exclude", json_list), json_text(glob));
 }
 
 Json *software_to_file(Json *spec)

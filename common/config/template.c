@@ -75,6 +75,9 @@ GBytes *template_expand(const char *text, Json *values, GError **error)
         if (!json_string_at(values, variable))
             return fail_null(error, ERROR_INVALID_TARGET, "there is no value for ${%s}", variable);
         g_string_append(expanded, json_string_at(values, variable));
+        if (expanded->len > FILLED_LIMIT)
+            return fail_null(error, ERROR_LIMIT_EXCEEDED, "the template comes to more than %zu MiB",
+                             FILLED_LIMIT / MIB);
     }
     g_string_append(expanded, rest);
     return g_string_free_to_bytes(g_steal_pointer(&expanded));

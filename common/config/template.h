@@ -12,6 +12,9 @@ enum {
     TEMPLATE_MAX_VARIABLES = 64
 };
 
+/* What the templates and Secrets of one config may come to. */
+#define FILLED_LIMIT (32 * MIB)
+
 /* What a node has to put into templates. Each member may be NULL. */
 typedef struct {
     const char *name;

@@ -8,7 +8,10 @@
 
 enum {
     GZIP_WINDOW = MAX_WBITS + 16,
-    MEMORY_LEVEL = 6
+    MEMORY_LEVEL = 6,
+    /* In memory an object takes most of 1 KiB, and 32 KiB of gzip can hold millions. */
+    MAX_CONTAINERS = 100000,
+    MAX_VALUES = 1000000
 };
 
 GBytes *packed_compress(Json *json)
@@ -25,10 +28,22 @@ GBytes *packed_compress(Json *json)
     return bytes;
 }
 
+/* It counts the characters that open or part values, in strings too. */
+static bool is_within_limits(GBytes *text)
+{
+    size_t size = 0, containers = 0, commas = 0;
+    const char *data = g_bytes_get_data(text, &size);
+    for (size_t i = 0; i < size; i++) {
+        containers += data[i] == '{' || data[i] == '[';
+        commas += data[i] == ',';
+    }
+    return containers <= MAX_CONTAINERS && containers + commas <= MAX_VALUES;
+}
+
 Json *packed_expand(GBytes *bytes)
 {
     g_autoptr(GBytes) text = bytes ? source_unpack(&(Source){.gzip = true}, bytes, NULL) : NULL;
-    return text ? json_parse_bytes(text, NULL) : NULL;
+    return text && is_within_limits(text) ? json_parse_bytes(text, NULL) : NULL;
 }
 
 char *packed_from_json(Json *json)

@@ -5,7 +5,7 @@
 #include "common/util/json.h"
 
 GBytes *packed_compress(Json *json);
-/* NULL if BYTES are not such. */
+/* NULL if BYTES are not such, or hold too many values. */
 Json *packed_expand(GBytes *bytes);
 
 char *packed_from_json(Json *json);

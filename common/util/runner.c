@@ -18,6 +18,8 @@ enum {
     KEPT_FAILURES = 3
 };
 #define KEPT_OUTPUT ((off_t)(16 * MIB))
+/* For output that a caller reads. The files of a few thousand rpms take tens of MiB. */
+#define ANSWER_LIMIT ((off_t)(128 * MIB))
 #define PRIVATE_LOG_LIMIT ((off_t)MIB)
 #define TRIM_PERIOD (20 * MSEC)
 
@@ -65,23 +67,23 @@ static void prepare_child(void *unused)
 }
 
 /* Output goes to memory, not to a pipe, so that a package manager outlives our crash. Only its end is kept. */
-static void trim(int fd)
+static void trim(int fd, off_t kept)
 {
     struct stat status;
-    if (fstat(fd, &status) == 0 && status.st_size > KEPT_OUTPUT)
-        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, status.st_size - KEPT_OUTPUT);
+    if (fstat(fd, &status) == 0 && status.st_size > kept)
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, status.st_size - kept);
 }
 
 /* Returns false if the child had to be killed. */
-static bool wait_for(pid_t pid, int64_t timeout, int output, int errors, int *ret_status)
+static bool wait_for(pid_t pid, int64_t timeout, int output, int errors, off_t kept, int *ret_status)
 {
     auto_fd pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     struct pollfd exited = {.fd = pidfd, .events = POLLIN};
     bool in_time = pidfd < 0;
     for (int64_t deadline = g_get_monotonic_time() + timeout; !in_time && g_get_monotonic_time() < deadline;) {
         in_time = poll(&exited, 1, TRIM_PERIOD / MSEC) > 0;
-        trim(output);
-        trim(errors);
+        trim(output, kept);
+        trim(errors, kept);
     }
     if (!in_time)
         kill(-pid, SIGKILL);
@@ -170,7 +172,7 @@ bool runner_run(const Runner *runner, Command command, char **ret_output, GError
     }
 
     int status = 0;
-    bool in_time = wait_for(pid, command.timeout, output, errors, &status);
+    bool in_time = wait_for(pid, command.timeout, output, errors, ret_output ? ANSWER_LIMIT : KEPT_OUTPUT, &status);
     if (status != 0 && !(command.ret_failed && WIFEXITED(status)))
         keep_output(runner, command, output, errors);
     if (!in_time)
@@ -195,9 +197,9 @@ bool runner_run(const Runner *runner, Command command, char **ret_output, GError
                     g_strdelimit(said, "\n", ' '));
     }
     /* Whoever reads the output would take its end for the whole. */
-    if (ret_output && !command.ret_failed && lseek(output, 0, SEEK_END) > KEPT_OUTPUT)
-        return fail(error, ERROR_LIMIT_EXCEEDED, "%s printed more than %zu MiB", tool, (size_t)KEPT_OUTPUT / MIB);
+    if (ret_output && lseek(output, 0, SEEK_END) > ANSWER_LIMIT)
+        return fail(error, ERROR_LIMIT_EXCEEDED, "%s printed more than %zu MiB", tool, (size_t)ANSWER_LIMIT / MIB);
     if (ret_output)
-        *ret_output = read_back(output, KEPT_OUTPUT);
+        *ret_output = read_back(output, ANSWER_LIMIT);
     return true;
 }

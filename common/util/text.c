@@ -44,6 +44,16 @@ void text_replace(GString *text, const char *old, const char *new)
     g_string_append(text, rest);
 }
 
+char *text_unescape(const char *text)
+{
+    /* GLib warns of such a backslash, and drops it. */
+    size_t length = strlen(text), backslashes = 0;
+    while (backslashes < length && text[length - 1 - backslashes] == '\\')
+        backslashes++;
+    g_autofree char *whole = g_strconcat(text, backslashes % 2 ? "\\" : "", NULL);
+    return g_strcompress(whole);
+}
+
 char *text_join(const GPtrArray *items, const char *separator)
 {
     GString *out = g_string_new(NULL);

@@ -17,6 +17,9 @@ const char *text_full_stop(const char *text);
 /* In one pass, where g_string_replace() moves the rest of the text for each match. */
 void text_replace(GString *text, const char *old, const char *new);
 
+/* TEXT with its backslash escapes resolved. A backslash at the very end stays. */
+char *text_unescape(const char *text);
+
 /* The strings of ITEMS, joined. */
 char *text_join(const GPtrArray *items, const char *separator);
 

@@ -4,10 +4,15 @@
 
 #include "common/protocol/pod.h"
 
+typedef struct PodMatcher PodMatcher;
+
 typedef struct {
-    Selector *selector;
-    GPtrArray *resources; /* GRegex; with any, only pods that request a matching resource are meant */
-    bool evicts;          /* otherwise the pods are left to end */
+    char *selector;
+    GPtrArray *patterns; /* with any, only pods that request a matching resource are meant */
+    PodMatcher
+        *matcher;     /* those two, compiled at their first use: that can take megabytes, and most requests only wait */
+    bool selects_all; /* the selector is empty */
+    bool evicts;      /* otherwise the pods are left to end */
     bool force;
     bool deletes_empty_dirs;
     bool only_stragglers; /* only pods that the scheduler has bound in spite of the cordon */

@@ -97,7 +97,9 @@ static bool show_node(const Ctl *ctl, GError **error)
     const char *packed = resource_annotation(node, PAST_HISTORY);
     g_autoptr(Json) json = packed && strlen(packed) <= ANNOTATION_LIMIT ? packed_to_json(packed) : NULL;
     if (packed && !json_is_array(json_at(json, "history")))
-        return fail(error, ERROR_UNKNOWN_ANSWER, "the annotation " PAST_HISTORY " of %s is malformed",
+        return fail(error, ERROR_UNKNOWN_ANSWER,
+                    "the annotation " PAST_HISTORY
+                    " of %s is malformed, or past the limit of 32 KiB and 100,000 objects",
                     resource_name(node));
     if (!packed)
         log_warning("%s has published no history: it has had no update, or its agent is of an earlier release.",

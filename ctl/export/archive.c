@@ -82,6 +82,13 @@ static bool read_object(Archive *archive, Json *object, GError **error)
         kind++;
     if (!*kind || !resource_name(object))
         return fail(error, ERROR_INVALID_MANIFEST, "it is not one of Refit's objects");
+    STRV_FOREACH (part, STRV("labels", "annotations", "spec", "status", "data")) {
+        Json *value =
+            json_at(g_strv_contains(STRV("labels", "annotations"), part) ? json_at(object, "metadata") : object, part);
+        if (value && !json_is_object(value))
+            return fail(error, ERROR_INVALID_MANIFEST, "%s %s: %s must be a mapping", (*kind)->kind,
+                        resource_name(object), part);
+    }
     archive_add(archive, *kind, object);
     return true;
 }

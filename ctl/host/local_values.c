@@ -161,8 +161,7 @@ bool local_values_fill(const LocalValues *values, const Blank *blank, GError **e
         error_recode(error, ERROR_INVALID_CONFIG);
         return fail_prefix(error, "%s: ", blank->path);
     }
-    blank_fill_secret(blank, value);
-    return true;
+    return blank_fill_secret(blank, value, error);
 }
 
 char *local_values_warning(const LocalValues *values, const Blank *blank)

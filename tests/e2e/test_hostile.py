@@ -5,12 +5,12 @@ import hashlib
 import json
 import re
 import socket
-import subprocess
 
 import pytest
 
 from lab import objects
 from lab.api import Api, path_of
+from lab.capped import capped
 from lab.cards import await_cards, image
 from lab.file_server import FileServer
 from lab.host import snapshot
@@ -18,18 +18,10 @@ from lab.instant_agents import InstantAgents
 from lab.objects import UPSTREAM, bfb, dpu_set, flavor, machine_config, motd, policy, pool, quiet_policy
 from lab.pki import Authority
 from lab.relay import ScriptedServer
-from lab.support import RELEASE, free_port, wait_for
+from lab.support import free_port, wait_for
 
 CONTENT = b"content"
 ESCAPES = "\x1b[2J\r\n\x9bforged: line"
-
-
-def capped(host, *arguments):
-    """The release build, since ASan reserves far more address space than the cap."""
-    words = [host.save(each) if isinstance(each, dict) else each for each in arguments]
-    result = subprocess.run(["prlimit", f"--as={256 << 20}", "--cpu=10", RELEASE / "refitctl", f"--root={host.root}",
-                             *words], capture_output=True, text=True, timeout=90)
-    return result.returncode, result.stdout + result.stderr
 
 
 def remote(url, **contents):

@@ -12,7 +12,7 @@ typedef struct {
 
 /* Each list ends with an entry that has no name. */
 extern const FuzzTarget FORMAT_TARGETS[], HOST_TARGETS[], CARD_TARGETS[], CLUSTER_TARGETS[], HOST_CONFIG_TARGETS[],
-    LINE_TARGETS[], PACKAGE_TARGETS[], PUBLISHED_TARGETS[];
+    LINE_TARGETS[], LIST_TARGETS[], PACKAGE_TARGETS[], PUBLISHED_TARGETS[];
 /* Those lists, then NULL. */
 extern const FuzzTarget *const ALL_TARGETS[];
 

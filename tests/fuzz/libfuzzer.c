@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* libFuzzer's entry. It passes over options with two dashes, such as --target=NAME. */
+#include <signal.h>
+
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
@@ -7,8 +9,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const FuzzTarget *chosen;
 
+/* GLib traps at a fatal warning, and libFuzzer saves the input only at an abort. */
+static void on_trap(int signal_number)
+{
+    abort();
+}
+
 int LLVMFuzzerInitialize(const int *argc, char ***argv)
 {
+    (void)signal(SIGTRAP, on_trap);
     TARGET_FOREACH (target)
         if (*argc > 1 && g_str_has_prefix((*argv)[1], "--target=") &&
             str_equal(strchr((*argv)[1], '=') + 1, target->name))

@@ -10,9 +10,9 @@
 #include "tests/fuzz/scripted_host.h"
 #include "tests/unit/replace.h"
 
-const FuzzTarget *const ALL_TARGETS[] = {FORMAT_TARGETS,  HOST_CONFIG_TARGETS, LINE_TARGETS,
-                                         HOST_TARGETS,    PACKAGE_TARGETS,     CARD_TARGETS,
-                                         CLUSTER_TARGETS, PUBLISHED_TARGETS,   NULL};
+const FuzzTarget *const ALL_TARGETS[] = {
+    FORMAT_TARGETS, HOST_CONFIG_TARGETS, LINE_TARGETS, HOST_TARGETS,      PACKAGE_TARGETS,
+    CARD_TARGETS,   CLUSTER_TARGETS,     LIST_TARGETS, PUBLISHED_TARGETS, NULL};
 
 static const char *unread;
 static GQueue requests;

@@ -152,7 +152,7 @@ static GPtrArray *list_copy(const Packager *packager, const char *copy, GError *
         char *target = **line == 'l' ? strstr(at, " -> ") : **line == 'h' ? strstr(at, " link to ") : NULL;
         if (target)
             *target = '\0';
-        g_autofree char *name = g_strcompress(at);
+        g_autofree char *name = text_unescape(at);
         g_autofree char *absolute = g_canonicalize_filename(name, "/");
         if (**line != 'd' && *at)
             package_files_add(files, absolute, size, g_str_has_prefix(absolute, "/etc/"));

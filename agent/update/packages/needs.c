@@ -31,9 +31,8 @@ static const GPtrArray *needs_of(GHashTable *relations, const char *name)
     return package ? package->needs : NULL;
 }
 
-GPtrArray *needs_follow(GHashTable *relations, const GPtrArray *names, GHashTable *optional)
+static GPtrArray *follow(GHashTable *relations, GHashTable *providers, const GPtrArray *names, GHashTable *optional)
 {
-    g_autoptr(GHashTable) providers = index_providers(relations);
     g_autoptr(GHashTable) seen = array_to_set(names);
     GPtrArray *reached = array_new(g_free);
     array_add_copies(reached, names);
@@ -46,6 +45,24 @@ GPtrArray *needs_follow(GHashTable *relations, const GPtrArray *names, GHashTabl
         }
     }
     return reached;
+}
+
+GPtrArray *needs_follow(GHashTable *relations, const GPtrArray *names, GHashTable *optional)
+{
+    g_autoptr(GHashTable) providers = index_providers(relations);
+    return follow(relations, providers, names, optional);
+}
+
+GHashTable *needs_follow_each(GHashTable *relations, GHashTable *names)
+{
+    g_autoptr(GHashTable) providers = index_providers(relations);
+    GHashTable *needed = table_new(g_ptr_array_unref);
+    TABLE_FOREACH (char, name, names) {
+        g_autoptr(GPtrArray) start = g_ptr_array_new();
+        g_ptr_array_add(start, name);
+        g_hash_table_insert(needed, g_strdup(name), follow(relations, providers, start, names));
+    }
+    return needed;
 }
 
 GHashTable *needs_find_staying(GHashTable *relations, const GPtrArray *leaving, GHashTable *unheard)

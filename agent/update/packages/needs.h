@@ -6,6 +6,8 @@
 
 /* NAMES, and those in the set OPTIONAL that they need, directly or through one another. The array owns its strings. */
 GPtrArray *needs_follow(GHashTable *relations, const GPtrArray *names, GHashTable *optional);
+/* Each of the set NAMES, to the same for it alone, with all of NAMES optional. */
+GHashTable *needs_follow_each(GHashTable *relations, GHashTable *names);
 
 /*
  * Those of LEAVING that have to stay, each to a package that needs it. The needs of packages in the set UNHEARD, which

@@ -3,6 +3,8 @@
 
 #include <sys/utsname.h>
 
+#include "common/util/text.h"
+
 enum {
     SOURCE,
     TARGET,
@@ -64,8 +66,8 @@ bool fstab_excuses(const Plan *plan, const char *text, const char *finding)
         g_auto(GStrv) fields = g_regex_split_simple("[ \\t]+", g_strstrip(*line), G_REGEX_RAW, 0);
         if (**line == '#' || g_strv_length(fields) <= TYPE)
             continue;
-        str_take(&fields[TARGET], g_strcompress(fields[TARGET]));
-        str_take(&fields[SOURCE], g_strcompress(fields[SOURCE]));
+        str_take(&fields[TARGET], text_unescape(fields[TARGET]));
+        str_take(&fields[SOURCE], text_unescape(fields[SOURCE]));
         if (!str_equal(fields[TARGET], target))
             continue;
         /* findmnt prints UUID="1" without the quotes. */
