@@ -27,12 +27,10 @@ static bool fill_blanks(Target *target, const char *secret_text, GError **error)
     g_autoptr(GPtrArray) blanks = blanks_find(target->spec, error);
     ARRAY_FOREACH (const Blank, blank, blanks) {
         g_autoptr(GBytes) value = blank->version ? secret_value(secret, blank->version, NULL) : NULL;
-        if (value)
-            blank_fill_secret(blank, value);
-        else if (!blank->template)
+        if (!value && !blank->template)
             return fail(error, ERROR_INVALID_TARGET, "%s: the target has no value of Secret %s", blank->path,
                         blank->secret);
-        else if (!blank_fill_template(blank, values, error))
+        if (!(value ? blank_fill_secret(blank, value, error) : blank_fill_template(blank, values, error)))
             return false;
     }
     return blanks != NULL;

@@ -33,12 +33,14 @@ struct Updater {
     char *target;     /* what it works on, and the retry token at its start */
     char *retry;
     Fetch *fetch;
+
     Worker *worker;
 
-    /* A fetch that began before its NEXT_PREPARE. */
+    /* A fetch that began before its NEXT_PREPARE, and the worker that waits for its answers. */
     char *early_target;
     int64_t early_since;
     Json *early_answers;
+    Worker *idle_worker;
 
     Refusal refusal;
     unsigned resume_failures;
@@ -76,6 +78,7 @@ void updater_free(Updater *updater)
     if (!updater)
         return;
     fetch_free(updater->fetch);
+    worker_free(updater->idle_worker);
     worker_free(updater->worker);
     journal_watch_done(&updater->watch);
     journal_free(updater->journal);
@@ -228,7 +231,11 @@ static void start_worker(Updater *updater, Json *request)
         json_set(updater->host->settings, "api",
                  json_of("kubeconfig", json_text(link_kubeconfig(updater->link)), "node",
                          json_text(link_node_name(updater->link))));
-    updater->worker = worker_start(updater->loop, updater->host, request, true, on_worked, updater);
+    updater->worker = g_steal_pointer(&updater->idle_worker);
+    if (updater->worker)
+        worker_assign(updater->worker, request, on_worked, updater);
+    else
+        updater->worker = worker_start(updater->loop, updater->host, request, true, on_worked, updater);
     journal_watch_expect_change(&updater->watch);
 }
 
@@ -265,6 +272,7 @@ static void on_fetched(Json *answers, const GError *error, void *userdata)
 static void drop_fetch(Updater *updater)
 {
     g_clear_pointer(&updater->fetch, fetch_free);
+    g_clear_pointer(&updater->idle_worker, worker_free);
     g_clear_pointer(&updater->early_target, g_free);
     json_take(&updater->early_answers, NULL);
 }
@@ -293,6 +301,7 @@ static void fetch_early(Updater *updater)
     fetch(updater);
     updater->early_target = g_steal_pointer(&target);
     updater->early_since = g_get_monotonic_time();
+    updater->idle_worker = worker_start_idle(updater->loop, updater->host);
 }
 
 static void fetch_and_prepare(Updater *updater)

@@ -14,6 +14,12 @@
 #include "common/util/text.h"
 
 struct Worker {
+    sd_event *loop;
+    const Host *host;
+    /* Only of one that was started idle: the pipe to it, and the part of its request that is not in there yet. */
+    int input;
+    sd_event_source *input_source;
+    GBytes *unsent;
     Channel channel;
     sd_event_source *source;
     Timer failed_start;
@@ -23,6 +29,13 @@ struct Worker {
     void *userdata;
 };
 
+static void close_input(Worker *worker)
+{
+    worker->input_source = sd_event_source_disable_unref(worker->input_source);
+    fd_close(&worker->input);
+    g_clear_pointer(&worker->unsent, g_bytes_unref);
+}
+
 void worker_free(Worker *worker)
 {
     if (!worker)
@@ -30,6 +43,7 @@ void worker_free(Worker *worker)
     if (worker->pidfd >= 0 && !worker->channel.concluded)
         syscall(SYS_pidfd_send_signal, worker->pidfd, SIGKILL, NULL, 0);
     fd_close(&worker->pidfd);
+    close_input(worker);
     sd_event_source_disable_unref(worker->source);
     timer_done(&worker->failed_start);
     channel_done(&worker->channel);
@@ -84,8 +98,11 @@ static bool start_in_unit(char **argv, int input, int output, GError **error)
  * SELinux does not let systemd take a pod's descriptors, so a shell in the unit opens a file and a FIFO in /run. It
  * opens the FIFO for reading first, so as not to wait for an agent that has ended.
  */
-static bool start_from_pod(Worker *worker, const char *program, GBytes *request, GError **error)
+static bool start_from_pod(Worker *worker, GBytes *request, GError **error)
 {
+    g_autofree char *program = worker_program(error);
+    if (!program)
+        return false;
     char path[] = "/run/refit-worker.XXXXXX";
     auto_fd directory = mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (directory >= 0 && mkfifoat(directory, "reply", 0600) == 0)
@@ -141,47 +158,112 @@ static bool start_as_child(Worker *worker, char **argv, int input, int output, b
     return started;
 }
 
-static bool start_with_pipe(Worker *worker, char *program, GBytes *request, bool in_unit, bool changes_host,
-                            GError **error)
+static bool start_with_input(Worker *worker, int input, bool in_unit, bool changes_host, GError **error)
 {
+    g_autofree char *program = worker_program(error);
     int ends[2];
+    if (!program)
+        return false;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot make a pipe");
     worker->channel.fd = ends[0];
     auto_fd output = ends[1];
-    auto_fd input = io_memory_file(request, error);
     char option[] = WORKER_OPTION;
     char *argv[] = {program, option, NULL};
-    return input >= 0 && (in_unit ? start_in_unit(argv, input, output, error)
-                                  : start_as_child(worker, argv, input, output, changes_host, error));
+    return in_unit ? start_in_unit(argv, input, output, error)
+                   : start_as_child(worker, argv, input, output, changes_host, error);
 }
 
-static bool start(Worker *worker, sd_event *loop, const Host *host, Json *request, bool changes_host, GError **error)
+static bool is_in_pod(const Host *host)
 {
-    /* Not on the command line: a request holds secrets. */
-    const char *text = json_format(request);
-    g_autoptr(GBytes) content = g_bytes_new_static(text, strlen(text));
-    g_autofree char *program = worker_program(error);
+    return systemd_manages(host->root) && json_bool_at(host->settings, HOST_IN_POD);
+}
+
+static bool start(Worker *worker, GBytes *request, bool is_drift_check, bool changes_host, GError **error)
+{
     /* The drift check only reads, and runs often, so it stays within the daemon's confinement. */
-    bool in_unit = !str_equal(json_string_at(request, "job"), JOB_CHECK) && systemd_manages(host->root);
-    if (!program || !(in_unit && json_bool_at(host->settings, HOST_IN_POD)
-                          ? start_from_pod(worker, program, content, error)
-                          : start_with_pipe(worker, program, content, in_unit, changes_host, error)))
-        return false;
-    return sd_event_add_io(loop, &worker->source, worker->channel.fd, EPOLLIN, on_readable, worker) >= 0 ||
-           fail(error, ERROR_IO, "cannot listen to the worker");
+    bool in_unit = !is_drift_check && systemd_manages(worker->host->root);
+    if (in_unit && is_in_pod(worker->host))
+        return start_from_pod(worker, request, error);
+    auto_fd input = io_memory_file(request, error);
+    return input >= 0 && start_with_input(worker, input, in_unit, changes_host, error);
+}
+
+static Worker *worker_new(sd_event *loop, const Host *host)
+{
+    Worker *worker = g_new(Worker, 1);
+    *worker = (Worker){loop, host, .input = -1, .channel = channel_new(-1), .pidfd = -1};
+    timer_init(&worker->failed_start, loop, conclude, worker);
+    return worker;
+}
+
+/* Takes REQUEST. Its text goes to standard input and never on a command line, since it holds secrets. */
+static GBytes *complete_request(const Host *host, Json *request)
+{
+    json_set(request, "host", json_ref(host->settings));
+    json_set(request, "environment", environment_to_pass());
+    const char *text = json_format(request);
+    return g_bytes_new_with_free_func(text, strlen(text), (GDestroyNotify)json_free, request);
+}
+
+static void listen_to(Worker *worker, WorkerCallback callback, void *userdata)
+{
+    worker->callback = callback;
+    worker->userdata = userdata;
+    if (!worker->channel.error &&
+        sd_event_add_io(worker->loop, &worker->source, worker->channel.fd, EPOLLIN, on_readable, worker) < 0)
+        error_set(&worker->channel.error, ERROR_IO, "cannot listen to the worker");
+    if (worker->channel.error)
+        timer_start(&worker->failed_start, 0);
 }
 
 Worker *worker_start(sd_event *loop, const Host *host, Json *request, bool changes_host, WorkerCallback callback,
                      void *userdata)
 {
-    g_autoptr(Json) owned = request;
-    json_set(owned, "host", json_ref(host->settings));
-    json_set(owned, "environment", environment_to_pass());
-    Worker *worker = g_new(Worker, 1);
-    *worker = (Worker){.channel = channel_new(-1), .pidfd = -1, .callback = callback, .userdata = userdata};
-    timer_init(&worker->failed_start, loop, conclude, worker);
-    if (!start(worker, loop, host, owned, changes_host, &worker->channel.error))
-        timer_start(&worker->failed_start, 0);
+    bool is_drift_check = str_equal(json_string_at(request, "job"), JOB_CHECK);
+    g_autoptr(GBytes) text = complete_request(host, request);
+    Worker *worker = worker_new(loop, host);
+    start(worker, text, is_drift_check, changes_host, &worker->channel.error);
+    listen_to(worker, callback, userdata);
     return worker;
+}
+
+Worker *worker_start_idle(sd_event *loop, const Host *host)
+{
+    int ends[2];
+    if (is_in_pod(host) || pipe2(ends, O_CLOEXEC) < 0)
+        return NULL;
+    auto_fd input = ends[0];
+    Worker *worker = worker_new(loop, host);
+    worker->input = ends[1];
+    /* With room for a whole request, the usual one takes a single write. */
+    fcntl(worker->input, F_SETPIPE_SZ, (int)MIB);
+    if (fcntl(worker->input, F_SETFL, O_NONBLOCK) < 0 ||
+        !start_with_input(worker, input, systemd_manages(host->root), true, NULL))
+        g_clear_pointer(&worker, worker_free);
+    return worker;
+}
+
+/* After an error the worker has ended, or gets only a part of its request. Its channel tells of either. */
+static int on_writable(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    Worker *worker = userdata;
+    g_autoptr(GBytes) unsent = g_bytes_ref(worker->unsent);
+    size_t size = g_bytes_get_size(unsent);
+    ssize_t count = write(fd, g_bytes_get_data(unsent, NULL), size);
+    if (count < 0 ? errno != EAGAIN && errno != EINTR : (size_t)count == size) {
+        close_input(worker);
+    } else if (count > 0) {
+        g_bytes_unref(worker->unsent);
+        worker->unsent = g_bytes_new_from_bytes(unsent, (size_t)count, size - (size_t)count);
+    }
+    return 0;
+}
+
+void worker_assign(Worker *worker, Json *request, WorkerCallback callback, void *userdata)
+{
+    worker->unsent = complete_request(worker->host, request);
+    if (sd_event_add_io(worker->loop, &worker->input_source, worker->input, EPOLLOUT, on_writable, worker) < 0)
+        error_set(&worker->channel.error, ERROR_IO, "cannot write to the worker");
+    listen_to(worker, callback, userdata);
 }

@@ -27,6 +27,13 @@ typedef void (*WorkerCallback)(Json *result, const GError *error, void *userdata
 /* Under systemd a worker gets a unit of its own. One that CHANGES_HOST always outlives the agent. REQUEST is taken. */
 Worker *worker_start(sd_event *loop, const Host *host, Json *request, bool changes_host, WorkerCallback callback,
                      void *userdata);
+/*
+ * Starts a worker that may change the host before its request is known, so that its start overlaps with a fetch. NULL
+ * if that cannot be done. It ends by itself if it is freed with no request.
+ */
+Worker *worker_start_idle(sd_event *loop, const Host *host);
+/* Gives such a one its REQUEST, as worker_start() would have. */
+void worker_assign(Worker *worker, Json *request, WorkerCallback callback, void *userdata);
 /* Stops listening. A child process that only looks is ended too. */
 void worker_free(Worker *worker);
 

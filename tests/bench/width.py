@@ -6,7 +6,7 @@ import subprocess
 
 from lab.bluefield.pci import write_function
 from lab.host import Host
-from lab.objects import machine_config, pool, quiet_policy
+from lab.objects import host_config, host_secret, machine_config, node, pool, quiet_policy
 from lab.support import BUILD, in_parallel, wait_for
 
 from .figures import duration, timed
@@ -48,6 +48,29 @@ def time_host(fleet, scale):
     return {**times, "drift check": timed(check_drift, host)}
 
 
+def filled_files(scale, text):
+    """A HostConfig of templates and Secrets' keys, with those Secrets and a Node."""
+    templates = [{"path": f"/etc/bench/{number % 10}/template-{number}",
+                  "template": f"{text} {number} ${{node.name}} ${{node.labels[rack-{number % 20}]}}\n" * 10}
+                 for number in range(100 * scale)]
+    numbers = range(50 * scale)
+    secrets = [{"path": f"/etc/bench/{number % 10}/secret-{number}", "secret": {"name": f"s{number}", "key": "key"}}
+               for number in numbers]
+    return [host_config(*templates, *secrets), quiet_policy(), node("a", {f"rack-{each}": "r" for each in range(20)}),
+            *(host_secret(f"s{number}", key=f"{text} {number}" * 100) for number in numbers)]
+
+
+def time_filled_files(fleet, scale):
+    host = Host(fleet.directory / f"filled-{scale}")
+    first = host.save(*filled_files(scale, "a")).rename(host.directory / "first.json")
+    second = host.save(*filled_files(scale, "b"))
+    times = {name: timed(host.ctl, *words) for name, words in {
+        "validate": ["validate", first], "plan": ["plan", first], "apply, all new": ["apply", first],
+        "apply, no change": ["apply", first], "plan, all changed": ["plan", second],
+        "apply, all changed": ["apply", second], "capture": ["capture", "/etc/bench"]}.items()}
+    return {**times, "drift check": timed(check_drift, host)}
+
+
 def time_render(fleet, scale):
     coordinator, before = fleet.coordinators[0], fleet.target()
     in_parallel(fleet.api.apply, [pool(), *configs(scale, "")])
@@ -58,9 +81,15 @@ def time_render(fleet, scale):
     return coordinator.cpu_seconds() - cpu
 
 
-def width(fleet):
-    fleet.start_coordinator(settle="1s")
-    usual, large = ({**time_host(fleet, scale), "render, CPU": time_render(fleet, scale)} for scale in (1, 10))
-    yield "50 configs, 1,000 files, 100 VFs / 500, 10,000 and 1,000", ""
+def compare(title, usual, large):
+    yield title, ""
     for name in usual:
         yield f"  {name}", f"{duration(usual[name])} / {duration(large[name])}: {large[name] / usual[name]:.1f} x"
+
+
+def width(fleet):
+    yield from compare("100 templates and 50 Secret files / 1,000 and 500",
+                       *(time_filled_files(fleet, scale) for scale in (1, 10)))
+    fleet.start_coordinator(settle="1s")
+    yield from compare("50 configs, 1,000 files, 100 VFs / 500, 10,000 and 1,000", *(
+        {**time_host(fleet, scale), "render, CPU": time_render(fleet, scale)} for scale in (1, 10)))

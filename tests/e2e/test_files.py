@@ -285,7 +285,7 @@ def test_stored_state_is_root_only_and_pruned(host):
     assert len(json.loads(host.ctl("history", "--json").stdout)) == 20
 
 
-@pytest.mark.parametrize("damage", ["{", '{"format": 2}', '{"format": 1, "current": []}', None])
+@pytest.mark.parametrize("damage", ["{", '{"format": 3}', '{"format": 1, "current": []}', None])
 def test_a_damaged_journal_is_never_guessed_at(host, damage):
     host.apply(machine_config(files={"/etc/motd": "new"}))
     journal = host.path("/var/lib/refit/journal.json")

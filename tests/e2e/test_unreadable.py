@@ -45,8 +45,8 @@ def test_an_update_does_not_go_on_without_a_file_that_decides_its_result(host, p
 
 
 def test_a_tools_answer_that_is_too_long_to_keep_is_not_used_in_part(host):
-    flood = "--tool=getent=head -c 17000000 /dev/zero #"
-    assert "getent printed more than 16 MiB" in host.apply(flood, OPS, status=1).stderr
+    flood = "--tool=getent=head -c 135000000 /dev/zero #"
+    assert "getent printed more than 128 MiB" in host.apply(flood, OPS, status=1).stderr
 
 
 def test_output_stays_private_when_the_private_log_cannot_be_opened(host):

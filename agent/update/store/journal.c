@@ -137,8 +137,9 @@ Journal *journal_from_json(Json *json, GError **error)
 {
     if (!json)
         return journal_new();
-    if (json_int_at(json, "format") != JOURNAL_FORMAT)
-        return fail_null(error, ERROR_JOURNAL_DAMAGED, "its format is %s, and this release reads format %d",
+    int64_t format = json_int_at(json, "format");
+    if (format < 1 || format > JOURNAL_FORMAT)
+        return fail_null(error, ERROR_JOURNAL_DAMAGED, "its format is %s, and this release reads 1 to %d",
                          json_format(json_at(json, "format")), JOURNAL_FORMAT);
     g_autoptr(Journal) journal = record_from_json(&JOURNAL_RECORD, json, ERROR_JOURNAL_DAMAGED, error);
     if (!journal)

@@ -10,7 +10,8 @@
 #include "common/protocol/reason.h"
 
 enum {
-    JOURNAL_FORMAT = 1,
+    /* Format 1 reads the same. The number keeps off the first release, which would delete files that it shares. */
+    JOURNAL_FORMAT = 2,
     JOURNAL_HISTORY = 20,
     JOURNAL_REFUSALS = 5,
     JOURNAL_KEPT_TARGETS = 5
