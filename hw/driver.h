@@ -37,7 +37,7 @@ typedef enum {
 /* Takes one result for refitctl doctor. ADVICE says what to do if it is not OK. */
 typedef void (*DiagnosisSink)(bool ok, const char *subject, const char *detail, const char *advice, void *userdata);
 
-/* Every member is required, but the three for BMCs. All of them block. */
+/* Every member is required, except the three for BMCs. All of them block. */
 struct CardDriver {
     const char *name;
 

@@ -47,7 +47,8 @@ bool install_try_is_fallback(int64_t number)
     return number > TRIES_AT_TARGET;
 }
 
-/* Not after a refusal, for one: a wrong password, repeated, locks the BMC's account. */
+/* Whether another try can help. It never does after a refusal, and repeating a wrong password locks the BMC's account.
+ */
 static bool may_pass(const GError *failure)
 {
     ErrorCode code = failure ? error_code(failure) : ERROR_INTERRUPTED;

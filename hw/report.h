@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What a host's cards say of themselves, for someone who has no such card. */
+/* A report of what a host's cards say about themselves, to send to a developer who has no such card. */
 #pragma once
 
 #include "common/util/runner.h"

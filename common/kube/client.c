@@ -160,9 +160,10 @@ static char *list_accepted_types(KubeRequest request)
 {
     bool is_list = !request.name && !request.method && !(request.query && strstr(request.query, "watch=1"));
     const char *form = !request.metadata_only ? ""
-                       : is_list ? ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-                                 : ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-    return request.protobuf ? g_strconcat(PROTOBUF_TYPE, form, ",application/json", form, NULL) : g_strconcat("application/json", form, NULL);
+                       : is_list              ? ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+                                              : ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+    return request.protobuf ? g_strconcat(PROTOBUF_TYPE, form, ",application/json", form, NULL)
+                            : g_strconcat("application/json", form, NULL);
 }
 
 HttpCall *kube_open(Kube *kube, KubeRequest request, HttpCallback callback, void *userdata)

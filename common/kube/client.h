@@ -27,7 +27,7 @@ typedef struct {
     bool metadata_only;     /* the answer's objects lack all but their metadata */
     bool report_throttling; /* hand over a 429 instead of waiting as it asks and trying again */
     bool unparsed;          /* a successful answer comes as text, not as a tree */
-    bool protobuf; /* with UNPARSED: that text may be protobuf; see protobuf.h */
+    bool protobuf;          /* with UNPARSED: that text may be protobuf; see protobuf.h */
     int64_t timeout;        /* 0 for the default */
 } KubeRequest;
 

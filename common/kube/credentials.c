@@ -209,10 +209,10 @@ Credentials *credentials_load(const char *kubeconfig, const char *context, GErro
     g_auto(GStrv) list = g_strsplit(g_getenv("KUBECONFIG") ?: "", ":", -1);
     if (!str_empty(kubeconfig) || list[0])
         return load_kubeconfig(str_empty(kubeconfig) ? (const char *const *)list : STRV(kubeconfig), context, error);
-    if (!str_empty(g_getenv("KUBERNETES_SERVICE_HOST")))
-        return load_in_cluster(g_getenv("KUBERNETES_SERVICE_HOST"), error);
-
+    /* As in kubectl. A pipeline's pod may have a kubeconfig for another cluster than the one that it runs in. */
     g_autofree char *personal = g_build_filename(g_get_home_dir(), ".kube", "config", NULL);
+    if (!str_empty(g_getenv("KUBERNETES_SERVICE_HOST")) && str_empty(context) && access(personal, F_OK) < 0)
+        return load_in_cluster(g_getenv("KUBERNETES_SERVICE_HOST"), error);
     return load_kubeconfig(STRV(personal), context, error);
 }
 

@@ -15,7 +15,8 @@ const Resource *const MANIFEST_INPUTS[] = {
     &RESOURCE_DPU_SET,        &RESOURCE_BFB,         &RESOURCE_DPU_FLAVOR, NULL};
 
 #define INPUT_KINDS "MachineConfig|HostConfig|RolloutPolicy|DPUSet|BFB|DPUFlavor"
-/* Only the start of each group counts, so that a slip in the rest is refused and not taken for another's kind. */
+/* Only the start of each API group is matched, so that a typo in the rest is refused, and not skipped as a foreign
+ * kind. */
 #define INPUT_GROUPS "refit|machine-?config|provisioning\\.dpu"
 
 static void manifest_free(Manifest *manifest)
@@ -61,7 +62,34 @@ static bool may_be_input(Json *document)
            (!kind && json_at(document, "metadata") && json_at(document, "spec"));
 }
 
-/* Other kinds are passed over, and a config that is passed over is taken off the host. So a slip must not pass for one.
+/* Refit shares two API groups with other kinds, so there a misspelt kind shows only by a field that no other has. */
+static const struct {
+    const Resource *resource;
+    const char *fields[8];
+} OWN_FIELDS[] = {
+    {&RESOURCE_MACHINE_CONFIG, {"kernelArguments", "kernelType", "extensions", "fips"}},
+    {&RESOURCE_POOL, {"machineConfigSelector"}},
+    {&RESOURCE_DPU_SET, {"dpuTemplate"}},
+    {&RESOURCE_BFB, {"url"}},
+    {&RESOURCE_DPU_FLAVOR, {"bfcfgParameters", "nvconfig", "grub", "sysctl", "configFiles", "ovs", "dpuMode"}},
+};
+
+/* The kind that DOCUMENT has the fields of, or NULL. */
+static const char *guess_kind(Json *document)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(OWN_FIELDS); i++)
+        STRV_FOREACH (field, OWN_FIELDS[i].fields)
+            if (json_at(document, "spec", field) &&
+                str_equal(json_string_at(document, "apiVersion"), OWN_FIELDS[i].resource->api_version))
+                return OWN_FIELDS[i].resource->kind;
+    JSON_FOREACH (item, json_at(document, "items"))
+        if (may_be_input(item) && !g_str_has_suffix(json_string_at(document, "kind") ?: "", "List"))
+            return "List";
+    return NULL;
+}
+
+/* Foreign kinds are skipped, and a config that is skipped is taken off the host. So a typo must not look like a foreign
+ * kind.
  */
 static bool check_document(const ManifestFile *file, Json *document, size_t number, GError **error)
 {
@@ -72,6 +100,9 @@ static bool check_document(const ManifestFile *file, Json *document, size_t numb
     if ((!kind || !version) && (file->is_named || may_be_input(document)))
         return fail(error, ERROR_INVALID_MANIFEST, "%s: document %zu has no %s, so it is no Kubernetes object",
                     file->path, number, kind ? "apiVersion" : "kind");
+    if (!input_named(kind) && guess_kind(document) && !json_at(document, "spec", "config", "ignition"))
+        return fail(error, ERROR_INVALID_MANIFEST, "%s: the kind of document %zu is \"%s\", not %s", file->path, number,
+                    kind ?: "", guess_kind(document));
     if (!may_be_input(document) || str_equal(kind, RESOURCE_MACHINE_CONFIG.kind))
         return true;
     if (json_at(document, "spec", "config", "ignition"))
@@ -196,8 +227,9 @@ static char *describe_kustomize_change(const ManifestFiles *found, const GPtrArr
     ARRAY_FOREACH (const ManifestFile, file, found->files) {
         const char *kind = file->is_patch || (file->is_unlisted && !file->is_data) ? find_input_in(file->path) : NULL;
         if (kind)
-            return file->is_patch ? g_strdup_printf("%s is kustomize's patch for a %s", file->path, kind)
-                                  : g_strdup_printf("%s has a %s, but a kustomization above it leaves it out", file->path, kind);
+            return file->is_patch
+                       ? g_strdup_printf("%s is kustomize's patch for a %s", file->path, kind)
+                       : g_strdup_printf("%s has a %s, but a kustomization above it leaves it out", file->path, kind);
     }
     ARRAY_FOREACH (const Kustomization, kustomization, found->kustomizations)
         if (changes_an_input(kustomization, manifests))
@@ -218,8 +250,11 @@ GPtrArray *manifest_load_as_written(const char *const *paths, char **ret_caveat,
         warn_of_hidden(path, manifests);
 
     g_autofree char *change = describe_kustomize_change(found, manifests);
-    *ret_caveat = change ? g_strconcat(change, ", and Refit does not run kustomize. Give it the result: kubectl "
-                                       "kustomize DIRECTORY | refitctl COMMAND -", NULL) : NULL;
+    *ret_caveat = change ? g_strconcat(change,
+                                       ", and Refit does not run kustomize. Give it the result: kubectl "
+                                       "kustomize DIRECTORY | refitctl COMMAND -",
+                                       NULL)
+                         : NULL;
     return g_steal_pointer(&manifests);
 }
 
@@ -246,10 +281,8 @@ bool manifest_check(const Manifest *manifest, const Resource *resource, GError *
     /* One wrong indent would otherwise make an empty config, which removes everything. */
     JSON_FOREACH_MEMBER (key, value, manifest->object)
         if (!g_strv_contains(STRV("apiVersion", "kind", "metadata", "spec", "status"), key))
-            return fail(error, ERROR_INVALID_MANIFEST, "%s %s has the key \"%s\" beside spec", resource->kind, name,
-                        key);
-    return manifest_keys_check(resource, manifest->object, error) ||
-           fail_prefix(error, "%s %s: ", resource->kind, name);
+            return fail(error, ERROR_INVALID_MANIFEST, "it has the key \"%s\" beside spec", key);
+    return manifest_keys_check(resource, manifest->object, error);
 }
 
 char *manifest_key(const Manifest *manifest)
@@ -266,7 +299,8 @@ GPtrArray *manifest_select(const GPtrArray *manifests, const Resource *resource,
         if (!manifest_is(manifest, resource))
             continue;
         if (!manifest_check(manifest, resource, error))
-            return fail_prefix_null(error, "%s: ", manifest->file);
+            return fail_prefix_null(error, "%s: %s %s: ", manifest->file, resource->kind,
+                                    resource_name(manifest->object) ?: "without a name");
         g_autofree char *key = manifest_key(manifest);
         const Manifest *twin = table_get(by_key, key);
         if (twin && !json_object_equal(twin->object, manifest->object))

@@ -17,7 +17,8 @@ extern const Resource *const MANIFEST_INPUTS[];
 G_GNUC_WARN_UNUSED_RESULT GPtrArray *manifest_load_all(const char *const *paths, GError **error);
 
 /* The same, but it only says so, in *RET_CAVEAT. */
-G_GNUC_WARN_UNUSED_RESULT GPtrArray *manifest_load_as_written(const char *const *paths, char **ret_caveat, GError **error);
+G_GNUC_WARN_UNUSED_RESULT GPtrArray *manifest_load_as_written(const char *const *paths, char **ret_caveat,
+                                                              GError **error);
 
 bool manifest_is(const Manifest *manifest, const Resource *resource);
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     char *path;
-    bool is_named; /* by the user, and not found in a directory */
+    bool is_named;    /* by the user, and not found in a directory */
     bool is_unlisted; /* it lies below a kustomization whose resources do not lead to it */
     /* What a kustomization uses it for, if not as a list of objects: */
     bool is_patch;

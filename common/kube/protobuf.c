@@ -33,8 +33,8 @@ typedef enum {
     AS_INTEGER,
     AS_BOOLEAN,
     AS_TIME,
-    AS_MAP,     /* from strings to strings */
-    AS_JSON,    /* a message whose only field is JSON text */
+    AS_MAP,  /* from strings to strings */
+    AS_JSON, /* a message whose only field is JSON text */
     AS_MESSAGE,
 } MemberType;
 
@@ -42,8 +42,8 @@ typedef struct Member {
     uint64_t number;
     const char *name;
     MemberType type;
-    const struct Member *members; /* ends with one that has no number */
     bool repeats;
+    const struct Member *members; /* ends with one that has no number */
 } Member;
 
 /* The numbers are those in generated.proto of k8s.io/apimachinery and k8s.io/api, which never change. */
@@ -55,20 +55,20 @@ static const Member METADATA[] = {
     {8, "creationTimestamp", AS_TIME}, {9, "deletionTimestamp", AS_TIME}, {11, "labels", AS_MAP},
     {12, "annotations", AS_MAP}, {14, "finalizers", .repeats = true}, {0}};
 static const Member TAINT[] = {{1, "key"}, {2, "value"}, {3, "effect"}, {4, "timeAdded", AS_TIME}, {0}};
-static const Member NODE_SPEC[] = {{4, "unschedulable", AS_BOOLEAN}, {5, "taints", AS_MESSAGE, TAINT, true}, {0}};
+static const Member NODE_SPEC[] = {{4, "unschedulable", AS_BOOLEAN}, {5, "taints", AS_MESSAGE, true, TAINT}, {0}};
 static const Member CONDITION[] = {{1, "type"}, {2, "status"}, {0}};
 static const Member ADDRESS[] = {{1, "type"}, {2, "address"}, {0}};
 static const Member NODE_INFO[] = {{3, "bootID"}, {0}};
 static const Member VOLUME[] = {{1, "name"}, {2, "devicePath"}, {0}};
 static const Member NODE_STATUS[] = {
-    {4, "conditions", AS_MESSAGE, CONDITION, true}, {5, "addresses", AS_MESSAGE, ADDRESS, true},
-    {7, "nodeInfo", AS_MESSAGE, NODE_INFO}, {10, "volumesAttached", AS_MESSAGE, VOLUME, true}, {0}};
+    {4, "conditions", AS_MESSAGE, true, CONDITION}, {5, "addresses", AS_MESSAGE, true, ADDRESS},
+    {7, "nodeInfo", AS_MESSAGE, false, NODE_INFO}, {10, "volumesAttached", AS_MESSAGE, true, VOLUME}, {0}};
 /* An object of which only the metadata was asked for has the first of these. */
 static const Member NODE[] = {
-    {OBJECT_METADATA, "metadata", AS_MESSAGE, METADATA}, {2, "spec", AS_MESSAGE, NODE_SPEC},
-    {3, "status", AS_MESSAGE, NODE_STATUS}, {0}};
+    {OBJECT_METADATA, "metadata", AS_MESSAGE, false, METADATA}, {2, "spec", AS_MESSAGE, false, NODE_SPEC},
+    {3, "status", AS_MESSAGE, false, NODE_STATUS}, {0}};
 static const Member WRITER[] = {{1, "manager"}, {4, "time", AS_TIME}, {7, "fieldsV1", AS_JSON}, {0}};
-static const Member WRITERS[] = {{17, "managedFields", AS_MESSAGE, WRITER, true}, {0}};
+static const Member WRITERS[] = {{17, "managedFields", AS_MESSAGE, true, WRITER}, {0}};
 // clang-format on
 
 static Span take_bytes(Span *span, uint64_t size)

@@ -24,7 +24,7 @@ struct Watch {
     GHashTable *known;   /* an object's key to the number of the last list that had it */
     GHashTable *offered; /* and to a version that we delivered ahead of the watch */
     unsigned listing;    /* counts the lists, from 1 */
-    char *version; /* NULL until a list is complete */
+    char *version;       /* NULL until a list is complete */
     KubeCall *page;
     HttpCall *stream;
     size_t scanned; /* so much of the stream's body has no line feed */
@@ -182,7 +182,7 @@ static gboolean forget_if_unlisted(void *key, void *value, void *userdata)
 
 static void request_page(Watch *watch, size_t limit, const char *token);
 
-/* Objects that were seen are not forgotten for such an answer. A CRD is deleted only after its objects. */
+/* A 404 means that the kind has no CRD, but only if no object is known: a CRD is deleted only after its objects. */
 static bool accept_undefined_kind(Watch *watch, const KubeReply *reply)
 {
     bool known_before = watch->undefined;
@@ -226,9 +226,7 @@ static void on_page(const KubeReply *reply, void *userdata)
 
     const char *token = json_string_at(metadata, "continue");
     if (!str_empty(token)) {
-        request_page(watch,
-                     CLAMP((size_t)count * PAGE_BYTES / reply->text->len, 1, LARGEST_PAGE),
-                     token);
+        request_page(watch, CLAMP((size_t)count * PAGE_BYTES / reply->text->len, 1, LARGEST_PAGE), token);
         return;
     }
 
@@ -286,7 +284,7 @@ Watch *watch_new(Kube *kube, WatchScope scope, WatchHandlers handlers, void *use
         .handlers = handlers,
         .userdata = userdata,
         .known = table_new(NULL),
-.offered = table_new(g_free),
+        .offered = table_new(g_free),
     };
     timer_init(&watch->retry, kube_loop(kube), resume, watch);
     resume(watch);

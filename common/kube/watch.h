@@ -17,7 +17,7 @@ typedef struct {
     int64_t reconnect_spread; /* for a watch that every host has: a lost connection is mended within this time */
 } WatchScope;
 
-/* Its selectors, as parameters to append to a query. */
+/* The scope's selectors, as parameters to append to a query. */
 char *watch_scope_query(WatchScope scope);
 
 /* Handlers must not free the watch. All but `changed` may be NULL. */

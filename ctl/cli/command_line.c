@@ -45,7 +45,7 @@ GStrv command_line_choices(const CommandLine *line, const Option *option)
 }
 
 /* Whether WORD gives OPTION. *RET_VALUE is the value that is joined to it, if any. */
-static bool gives(const char *word, const Option *option, const char **ret_value)
+static bool names_option(const char *word, const Option *option, const char **ret_value)
 {
     bool is_long = word[1] == '-';
     if (is_long ? !g_str_has_prefix(word + 2, option->name) : word[1] != option->letter)
@@ -61,11 +61,11 @@ static bool gives(const char *word, const Option *option, const char **ret_value
 static const Option *find_option(const GPtrArray *allowed, const char *word, const char **ret_value)
 {
     ARRAY_FOREACH (const Option, option, allowed)
-        if (gives(word, option, ret_value))
+        if (names_option(word, option, ret_value))
             return option;
     COMMAND_FOREACH (command)
         OPTION_FOREACH (option, command->options)
-            if (gives(word, option, ret_value))
+            if (names_option(word, option, ret_value))
                 return option;
     return NULL;
 }

@@ -3,5 +3,5 @@
 
 #include "common/util/base.h"
 
-/* The one of the KNOWN strings that WORD is a slip for, or the start of; NULL if none is near. */
+/* The string in KNOWN that WORD misspells or abbreviates; NULL if none is close. */
 const char *spelling_closest(const char *word, const GPtrArray *known);

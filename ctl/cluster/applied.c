@@ -5,7 +5,7 @@
 #include "coordinator/model/dpu_set.h"
 #include "coordinator/model/pool.h"
 
-/* Of Flux, Argo CD, Helm and kubectl's ApplySets, which add them to each object before they apply it. */
+/* The labels and annotations that Flux, Argo CD, Helm and kubectl's ApplySets add to each object that they apply. */
 #define TRACKING_KEYS                                                                                                  \
     "^([a-z]+\\.toolkit\\.fluxcd\\.io|argocd\\.argoproj\\.io|meta\\.helm\\.sh|applyset\\.kubernetes\\.io)/|"           \
     "^app\\.kubernetes\\.io/(instance|managed-by)$"
@@ -16,7 +16,7 @@ bool applied_selects(Selector *selector, Json *object)
     return selector_matches(selector, labels);
 }
 
-/* What a controller has made is in no repository. */
+/* An object that a controller has made is in no repository, so a prune leaves it alone. */
 bool applied_may_prune(Selector *selector, Json *live)
 {
     return !object_is_rendered(resource_name(live), live) &&
@@ -116,8 +116,18 @@ static char *compare(Json *written, Json *live, const Applied *applied, const ch
     return difference;
 }
 
+Json *applied_secret_data(Json *secret)
+{
+    Json *data = json_is_object(json_at(secret, "data")) ? json_copy(json_at(secret, "data")) : json_map();
+    JSON_FOREACH_MEMBER (key, value, json_at(secret, "stringData")) {
+        const char *text = json_as_string(value) ?: "";
+        json_set(data, key, json_text_take(g_base64_encode((const unsigned char *)text, strlen(text))));
+    }
+    return data;
+}
+
 /* The parts of OBJECT that bear on what the nodes run. */
-static Json *essence_of(const Resource *resource, Json *object)
+static Json *relevant_parts(const Resource *resource, Json *object)
 {
     Json *annotations = json_map();
     STRV_FOREACH (key, STRV(ANNOTATION_SHA256, ANNOTATION_NIC_FIRMWARE, ANNOTATION_ADOPT, ANNOTATION_TAKE_RSHIM,
@@ -126,14 +136,9 @@ static Json *essence_of(const Resource *resource, Json *object)
     Json *spec = json_copy(json_at(object, "spec"));
     if (resource == &RESOURCE_POOL && json_is_object(spec))
         json_set(spec, "configuration", NULL);
-    Json *data = json_is_object(json_at(object, "data")) ? json_copy(json_at(object, "data")) : json_map();
-    JSON_FOREACH_MEMBER (key, value, json_at(object, "stringData")) {
-        const char *text = json_as_string(value) ?: "";
-        json_set(data, key, json_text_take(g_base64_encode((const unsigned char *)text, strlen(text))));
-    }
     return json_of("metadata",
                    json_of("labels", json_ref(json_at(object, "metadata", "labels")), "annotations", annotations),
-                   "spec", spec, "data", data);
+                   "spec", spec, "data", applied_secret_data(object));
 }
 
 char *applied_find_difference(const Resource *resource, Json *written, Json *live)
@@ -145,7 +150,7 @@ char *applied_find_difference(const Resource *resource, Json *written, Json *liv
             json_append(applied.field_sets, json_ref(json_at(manager, "fieldsV1")));
 
     g_autoptr(Json) tracked = applied_with_tracking(written, live);
-    g_autoptr(Json) ours = essence_of(resource, tracked), theirs = essence_of(resource, live);
+    g_autoptr(Json) ours = relevant_parts(resource, tracked), theirs = relevant_parts(resource, live);
     char *difference =
         compare_member(ours, theirs, &applied, "", "metadata") ?: compare_member(ours, theirs, &applied, "", "data");
     /* All of a config's spec reaches the hosts, whoever has written it. */

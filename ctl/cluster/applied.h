@@ -16,6 +16,9 @@ bool applied_may_prune(Selector *selector, Json *live);
 /* A copy of WRITTEN with the labels and annotations that a tool such as Flux has put on LIVE to know it again. */
 Json *applied_with_tracking(Json *written, Json *live);
 
+/* The `data` that the API server stores for SECRET, with its `stringData` folded in. */
+Json *applied_secret_data(Json *secret);
+
 /* Names the Flux Kustomization or the Argo CD Application that has applied LIVE, or is NULL. A label that WRITTEN has
  * itself says nothing of that. WRITTEN may be NULL. */
 char *applied_find_tool(Json *written, Json *live);

@@ -9,9 +9,9 @@ enum {
 
 typedef struct {
     Fleet *fleet;
-    GHashTable *recorded; /* the set of the DPUs' names whose cards have an install record */
+    GHashTable *recorded;  /* the set of the DPUs' names whose cards have an install record */
     GHashTable *serials;   /* a DPUDevice's name to its card's serial, unless the device is needed in full */
-    Json *incomplete_dpus;   /* by key, the objects whose metadata does not say enough */
+    Json *incomplete_dpus; /* by key, the objects whose metadata does not say enough */
     Json *incomplete_devices;
 } Reading;
 

@@ -11,4 +11,5 @@
 G_GNUC_WARN_UNUSED_RESULT bool card_objects_read_all(Kube *kube, Fleet *fleet, GError **error);
 
 /* Only those of the cards that IS_WANTED picks, unless there are so many that it is faster to read all. */
-G_GNUC_WARN_UNUSED_RESULT bool card_objects_read_some(Kube *kube, Fleet *fleet, bool (*is_wanted)(const Card *card), GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool card_objects_read_some(Kube *kube, Fleet *fleet, bool (*is_wanted)(const Card *card),
+                                                      GError **error);

@@ -118,11 +118,13 @@ Cluster *cluster_open(const Ctl *ctl, ClusterDepth depth, GError **error)
          (cluster_read_nodes(cluster, NULL, error) && card_objects_read_all(cluster->kube, cluster->fleet, error))))
         return g_steal_pointer(&cluster);
     if (error && error_code(*error) == ERROR_API_REFUSED)
-        str_take(&(*error)->message, g_strconcat((*error)->message, "; the two roles refit-viewer have the rights to read", NULL));
+        str_take(&(*error)->message,
+                 g_strconcat((*error)->message, "; the two roles refit-viewer have the rights to read", NULL));
     return NULL;
 }
 
-/* A pool or a DPUSet names a target only once its object exists, so users need no right to list Secrets. */
+/* A pool or a DPUSet names a target only once its object exists. Assuming that spares users the right to list Secrets.
+ */
 static void assume_exists(Fleet *fleet, Kind kind, const char *name, const char *suffix)
 {
     g_autofree char *full_name = g_strconcat(name, suffix, NULL);
@@ -150,7 +152,7 @@ Usage *cluster_usage(Cluster *cluster, int64_t now, GError **error)
             assume_exists(fleet, KIND_TARGET, set->group.target, suffix);
     fleet->unsettled = false;
     fleet_assign(fleet);
-    /* Looking ahead starts from when the updates under way have ended. */
+    /* A forecast has no NOW. It starts from the time when the updates under way have ended, so no slot is held. */
     g_autoptr(Json) slots = now ? json_ref(fleet->slots) : json_map();
     return usage_new(fleet, slots, now);
 }
@@ -226,13 +228,18 @@ GPtrArray *cluster_nodes_of(const Cluster *cluster, Subject subject)
     return nodes;
 }
 
+bool cluster_policy_is_about(const FleetPolicy *policy, Subject subject)
+{
+    return policy == subject.policy || (subject.group && subject.kind == KIND_POOL &&
+                                        table_get(policy->deletions->by_pool, subject.group->object.name));
+}
+
 GPtrArray *cluster_policies_of(const Cluster *cluster, Subject subject, const GPtrArray *nodes)
 {
     g_autoptr(GPtrArray) all = fleet_list(cluster->fleet, KIND_POLICY);
     GPtrArray *policies = g_ptr_array_new();
     ARRAY_FOREACH (FleetPolicy, policy, all) {
-        bool bears = policy == subject.policy ||
-                     (subject.kind == KIND_POOL && table_get(policy->deletions->by_pool, subject.group->object.name));
+        bool bears = cluster_policy_is_about(policy, subject);
         ARRAY_FOREACH (const FleetNode, node, nodes)
             bears |= node->fleet_policy == policy;
         if (bears)

@@ -26,7 +26,7 @@ struct Cluster {
 typedef enum {
     READ_NOTHING,
     READ_SUBJECT, /* only enough for cluster_find() of the command's argument */
-    READ_STATE, /* the Nodes and their cards are read once */
+    READ_STATE,   /* the Nodes and their cards are read once */
     FOLLOW_STATE, /* they are watched too, which takes a large fleet far longer to start */
 } ClusterDepth;
 
@@ -54,6 +54,9 @@ const char *cluster_bare_name(const char *name);
 
 /* The subject's nodes, by name. */
 GPtrArray *cluster_nodes_of(const Cluster *cluster, Subject subject);
+
+/* Whether POLICY is the subject, or runs hooks for the subject's deletion. */
+bool cluster_policy_is_about(const FleetPolicy *policy, Subject subject);
 
 /* The policies whose rollouts or hooks bear on the subject, which has NODES. */
 GPtrArray *cluster_policies_of(const Cluster *cluster, Subject subject, const GPtrArray *nodes);

@@ -85,7 +85,8 @@ static void on_page(const KubeReply *reply, void *userdata)
 static void request_page(Listing *listing, const char *token)
 {
     const Resource *resource = listing->resource;
-    bool is_large = resource == &RESOURCE_MACHINE_CONFIG || resource == &RESOURCE_HOST_CONFIG || resource == &RESOURCE_SECRET;
+    bool is_large =
+        resource == &RESOURCE_MACHINE_CONFIG || resource == &RESOURCE_HOST_CONFIG || resource == &RESOURCE_SECRET;
     g_autoptr(GString) query = g_string_new(NULL);
     if (listing->mode == LISTING_FROM_CACHE)
         g_string_assign(query, "resourceVersion=0");
@@ -95,9 +96,13 @@ static void request_page(Listing *listing, const char *token)
     if (token)
         g_string_append_uri_escaped(g_string_append(query, "&continue="), token, NULL, false);
 
-    KubeRequest request = {.resource = resource, .namespace = listing->namespace, .query = query->str,
-        .metadata_only = listing->metadata_only, .unparsed = true,
-        .protobuf = listing->mode != LISTING_WHOLE && (listing->metadata_only || resource == &RESOURCE_NODE)};
+    KubeRequest request = {.resource = resource,
+                           .namespace = listing->namespace,
+                           .query = query->str,
+                           .metadata_only = listing->metadata_only,
+                           .unparsed = true,
+                           .protobuf = listing->mode != LISTING_WHOLE &&
+                                       (listing->metadata_only || resource == &RESOURCE_NODE)};
     listing->listings->running++;
     kube_send(listing->listings->kube, request, &listing->call, on_page, listing);
 }
@@ -105,8 +110,13 @@ static void request_page(Listing *listing, const char *token)
 void listings_add_as(Listings *listings, WatchScope scope, ListingMode mode)
 {
     Listing *listing = g_new(Listing, 1);
-    *listing = (Listing){listings, scope.resource, g_strdup(scope.namespace), watch_scope_query(scope),
-                         scope.metadata_only, scope.may_be_undefined, mode};
+    *listing = (Listing){listings,
+                         scope.resource,
+                         g_strdup(scope.namespace),
+                         watch_scope_query(scope),
+                         scope.metadata_only,
+                         scope.may_be_undefined,
+                         mode};
     g_ptr_array_add(listings->all, listing);
     request_page(listing, NULL);
 }

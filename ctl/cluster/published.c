@@ -49,7 +49,7 @@ static void on_lease_removed(const char *key, void *userdata)
     on_lease(key, NULL, userdata);
 }
 
-/* A refusal is no failure: the commands have other ways, or say what they could not read. */
+/* A missing right is no failure here. The command then reads the Nodes, or says what it could not read. */
 static bool await(Published *published, Watch **watch, GError **error)
 {
     g_autoptr(GError) problem = NULL;
@@ -66,7 +66,7 @@ Published *published_open(Kube *kube, const char *namespace, GError **error)
 {
     g_autoptr(Published) published = g_new0(Published, 1);
     published->kube = kube;
-    /* One that is deleted stays the last word until the coordinator has written it again. */
+    /* If the overview is deleted, the last one stays in use until the coordinator has written it again. */
     published->overview_watch =
         watch_new(kube, (WatchScope){&RESOURCE_CONFIG_MAP, namespace, "metadata.name", OVERVIEW_NAME},
                   (WatchHandlers){on_overview}, published);

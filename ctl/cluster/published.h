@@ -15,7 +15,7 @@ typedef struct {
     Overview *overview; /* NULL if there is none that this release can read */
     GError *refusal;    /* why the user may not read it or the Lease, or NULL */
     bool changed;       /* since it was last cleared */
-    bool confirmed;     /* the coordinator has stood by the overview since published_open() */
+    bool confirmed;     /* the coordinator has written or confirmed the overview since published_open() */
 
     Watch *overview_watch;
     Watch *lease_watch;

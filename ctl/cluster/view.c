@@ -20,21 +20,25 @@ static bool is_usable(const Published *published)
     return published->overview && !published->overview->lacks_rows;
 }
 
-static void close_published(View *view)
+static void disconnect(View *view)
 {
     g_clear_pointer(&view->selected, g_hash_table_unref);
     g_clear_pointer(&view->published, published_free);
-    g_clear_pointer(&view->own_kube, kube_free);
-    g_clear_pointer(&view->own_loop, sd_event_unref);
+    g_clear_pointer(&view->cluster, cluster_free);
+}
+
+static bool reconnect(View *view, const Ctl *ctl, ClusterDepth depth, GError **error)
+{
+    disconnect(view);
+    view->is_live = depth != READ_NOTHING;
+    view->cluster = cluster_open(ctl, depth, error);
+    view->published = view->cluster ? published_open(view->cluster->kube, ctl->namespace, error) : NULL;
+    return view->published != NULL;
 }
 
 bool view_read_nodes(View *view, const Ctl *ctl, GError **error)
 {
-    close_published(view);
-    view->cluster = cluster_open(ctl, ctl_flag(ctl, &OPTION_WATCH) ? FOLLOW_STATE : READ_STATE, error);
-    view->kube = view->cluster ? view->cluster->kube : NULL;
-    view->published = view->kube ? published_open(view->kube, ctl->namespace, error) : NULL;
-    return view->published != NULL;
+    return reconnect(view, ctl, ctl_flag(ctl, &OPTION_WATCH) ? FOLLOW_STATE : READ_STATE, error);
 }
 
 View *view_open(const Ctl *ctl, GError **error)
@@ -42,10 +46,7 @@ View *view_open(const Ctl *ctl, GError **error)
     g_autoptr(View) view = g_new0(View, 1);
     if (ctl_flag(ctl, &OPTION_LIVE))
         return view_read_nodes(view, ctl, error) ? g_steal_pointer(&view) : NULL;
-    view->own_loop = loop_new();
-    view->kube = view->own_kube = kube_new_in_context(view->own_loop, ctl->kubeconfig, ctl->context, error);
-    view->published = view->kube ? published_open(view->kube, ctl->namespace, error) : NULL;
-    if (!view->published)
+    if (!reconnect(view, ctl, READ_NOTHING, error))
         return NULL;
     g_autoptr(GError) refusal = view->published->refusal ? g_error_copy(view->published->refusal) : NULL;
     if (!is_usable(view->published) && !view_read_nodes(view, ctl, error))
@@ -57,10 +58,8 @@ View *view_open(const Ctl *ctl, GError **error)
 
 void view_free(View *view)
 {
-    if (!view)
-        return;
-    close_published(view);
-    cluster_free(view->cluster);
+    if (view)
+        disconnect(view);
     g_free(view);
 }
 
@@ -75,8 +74,9 @@ static bool select_nodes(View *view, const char *selector, GError **error)
         return true;
     /* From the server's cache. etcd knows no labels, so a list in pages would have the server decode every Node. */
     g_autoptr(GHashTable) names = table_new(NULL);
-    g_autoptr(Listings) listings = listings_new(view->kube, add_name, names);
-    listings_add_as(listings, (WatchScope){&RESOURCE_NODE, .labels = selector, .metadata_only = true}, LISTING_FROM_CACHE);
+    g_autoptr(Listings) listings = listings_new(view->cluster->kube, add_name, names);
+    listings_add_as(listings, (WatchScope){&RESOURCE_NODE, .labels = selector, .metadata_only = true},
+                    LISTING_FROM_CACHE);
     view->selected_at = g_get_monotonic_time();
     /* During an outage, --watch goes on with the last selection. */
     if (!listings_await(listings, view->selected ? NULL : error))
@@ -91,9 +91,9 @@ Overview *view_overview(View *view, const Ctl *ctl, GError **error)
     const char *selector = ctl_text(ctl, &OPTION_SELECTOR);
     if (!select_nodes(view, selector, error))
         return NULL;
-    if (!view->cluster && is_usable(view->published))
+    if (!view->is_live && is_usable(view->published))
         return record_ref(view->published->overview);
-    if (!view->cluster && !(view_read_nodes(view, ctl, error) && select_nodes(view, selector, error)))
+    if (!view->is_live && !(view_read_nodes(view, ctl, error) && select_nodes(view, selector, error)))
         return NULL;
     g_autoptr(Usage) usage = cluster_usage(view->cluster, g_get_real_time(), error);
     return usage ? overview_new(usage, NULL) : NULL;
@@ -101,7 +101,7 @@ Overview *view_overview(View *view, const Ctl *ctl, GError **error)
 
 void view_await_change(View *view)
 {
-    if (!view->cluster) {
+    if (!view->is_live) {
         published_await_change(view->published, SECOND);
         return;
     }
@@ -122,10 +122,10 @@ char *view_describe_age(const View *view, bool with_time)
                                   ? "No coordinator runs, nor has run in this namespace; see -n. "
                               : state == COORDINATOR_ABSENT  ? "No coordinator runs. "
                               : state == COORDINATOR_UNKNOWN ? "Whether a coordinator runs cannot be told. "
-                              : !view->cluster && published_is_stale(published)
+                              : !view->is_live && published_is_stale(published)
                                   ? "The coordinator runs, but publishes nothing; see its log. "
                                   : "";
-    if (view->cluster)
+    if (view->is_live)
         return g_strconcat(coordinator,
                            is_cut_off ? "This is how the Nodes stood before." : "Read from the Nodes just now.", NULL);
     if (!with_time)
@@ -139,8 +139,8 @@ Json *view_age_to_json(const View *view, bool with_time)
 {
     CoordinatorState state = published_coordinator(view->published);
     return json_of("running", state == COORDINATOR_UNKNOWN ? NULL : json_flag(state == COORDINATOR_RUNS), "live",
-                   json_flag(view->cluster != NULL), "ageSeconds",
-                   with_time ? json_number(view->cluster ? 0 : published_age(view->published) / SECOND) : NULL);
+                   json_flag(view->is_live), "ageSeconds",
+                   with_time ? json_number(view->is_live ? 0 : published_age(view->published) / SECOND) : NULL);
 }
 
 GPtrArray *view_list_nodes(const Overview *overview, const char *group, GHashTable *names)

@@ -8,13 +8,11 @@
 extern const Option OPTION_LIVE, OPTION_SELECTOR, OPTION_WATCH;
 
 typedef struct {
-    Kube *kube;
+    Cluster *cluster;
     Published *published;
-    Cluster *cluster;     /* NULL while the coordinator's overview is used */
+    bool is_live;         /* the cluster has the Nodes, and the coordinator's overview is not used */
     GHashTable *selected; /* with --selector, the set of the Nodes' names; else NULL */
     int64_t selected_at;  /* monotonic */
-    sd_event *own_loop;
-    Kube *own_kube;
 } View;
 
 /* It reads the Nodes with --live, and where the coordinator's overview cannot be had. */
@@ -23,13 +21,13 @@ G_GNUC_WARN_UNUSED_RESULT bool view_read_nodes(View *view, const Ctl *ctl, GErro
 void view_free(View *view);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(View, view_free)
 
-/* As of now. */
+/* The current overview. */
 G_GNUC_WARN_UNUSED_RESULT Overview *view_overview(View *view, const Ctl *ctl, GError **error);
 
-/* Returns once that, or its age, may be another. */
+/* Returns once the overview or its age may have changed. */
 void view_await_change(View *view);
 
-/* A sentence on how old that is, and on a coordinator that does not run. Without its time it stays the same for long.
+/* Says how old the overview is, and warns if no coordinator runs. Without WITH_TIME it leaves the age out.
  */
 char *view_describe_age(const View *view, bool with_time);
 Json *view_age_to_json(const View *view, bool with_time);

@@ -15,7 +15,8 @@
 #include "ctl/output/output.h"
 #include "ctl/output/yaml_output.h"
 
-/* What a Secret holds. It is also the limit for all text, which with its encoding must fit into a rendered config. */
+/* The most that a Secret holds. It is also the limit for all text, which with its encoding must fit into a rendered
+ * config. */
 #define CONTENT_LIMIT MIB
 
 enum {
@@ -47,7 +48,7 @@ static void capture_done(Capture *capture)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Capture, capture_done)
 
-/* Only the names that lead back to their id. */
+/* Maps ids to names. It leaves out a name that an earlier line has, since that name resolves to another id. */
 static GHashTable *read_names(const Root *root, const char *path)
 {
     GHashTable *names = table_new(g_free);

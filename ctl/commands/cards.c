@@ -64,7 +64,9 @@ static Cluster *open_for_subject(const Ctl *ctl, Subject *ret_subject, GError **
         return NULL;
     if (ret_subject->node && !needs_other_nodes(cluster->fleet, ret_subject->node))
         return g_steal_pointer(&cluster);
-    return cluster_read_nodes(cluster, NULL, error) && card_objects_read_all(cluster->kube, cluster->fleet, error) ? g_steal_pointer(&cluster) : NULL;
+    return cluster_read_nodes(cluster, NULL, error) && card_objects_read_all(cluster->kube, cluster->fleet, error)
+               ? g_steal_pointer(&cluster)
+               : NULL;
 }
 
 static bool command_cards(const Ctl *ctl, GError **error)
@@ -73,7 +75,8 @@ static bool command_cards(const Ctl *ctl, GError **error)
     g_autoptr(Json) selector = selector_parse(ctl_text(ctl, &OPTION_SELECTOR), "--selector", error);
     if (!selector)
         return false;
-    g_autoptr(Cluster) cluster = ctl->arguments[0] ? open_for_subject(ctl, &subject, error) : cluster_open(ctl, READ_STATE, error);
+    g_autoptr(Cluster) cluster =
+        ctl->arguments[0] ? open_for_subject(ctl, &subject, error) : cluster_open(ctl, READ_STATE, error);
     if (!cluster)
         return false;
     g_autoptr(Json) cards = list_cards(cluster, ctl->arguments[0] ? &subject : NULL, selector);

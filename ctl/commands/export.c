@@ -16,7 +16,7 @@ static bool is_refits(const Resource *kind, Json *object)
 {
     if (kind != &RESOURCE_SECRET || json_at(object, "metadata", "labels", LABEL_HOST_SECRET))
         return true;
-    /* Helm's and the service accounts' are the old cluster's own. */
+    /* Secrets of other types, such as Helm's and the service accounts', belong to the old cluster. */
     return g_strv_contains(STRV("Opaque", "cluster.x-k8s.io/secret", "kubernetes.io/basic-auth"),
                            json_string_at(object, "type") ?: "") &&
            !str_equal(resource_name(object), "refit-agent");
@@ -43,11 +43,11 @@ static void add(const Resource *kind, Json *object, void *userdata)
     const Export *export = userdata;
     if (!is_refits(kind, object))
         return;
-    /* A list's items do not say what they are. */
+    /* The items of a list have no kind and no apiVersion. */
     g_autoptr(Json) copy = resource_new_object(kind, NULL, NULL);
     json_set(copy, "metadata", portable_metadata(object));
-    STRV_FOREACH (
-        part, STRV("spec", "data", "binaryData", "type", "immutable", kind == &RESOURCE_NODE ? NULL : "status"))
+    STRV_FOREACH (part,
+                  STRV("spec", "data", "binaryData", "type", "immutable", kind == &RESOURCE_NODE ? NULL : "status"))
         json_set(copy, part, json_ref(json_at(object, part)));
     archive_add(export->archive, kind, copy);
     want_config_map(export, resource_namespace(object),
@@ -72,7 +72,8 @@ static bool add_all(Export *export, const Resource *kind, const char *namespace,
 
 static bool has_pool_or_set(const Archive *archive)
 {
-    return g_ptr_array_find(archive->kinds, &RESOURCE_POOL, NULL) || g_ptr_array_find(archive->kinds, &RESOURCE_DPU_SET, NULL);
+    return g_ptr_array_find(archive->kinds, &RESOURCE_POOL, NULL) ||
+           g_ptr_array_find(archive->kinds, &RESOURCE_DPU_SET, NULL);
 }
 
 /* A job that exports every hour may first run in a new control plane before the restore. */
@@ -82,7 +83,10 @@ static bool check_keeps_backup(const Archive *archive, const char *path, GError 
         return true;
     g_autoptr(Archive) earlier = archive_load(path, NULL);
     return !earlier || !has_pool_or_set(earlier) ||
-           fail(error, ERROR_PATH_CONFLICT, "%s is an export with pools or DPUSets, and this cluster has none; restore that export, or move it away", path);
+           fail(
+               error, ERROR_PATH_CONFLICT,
+               "%s is an export with pools or DPUSets, and this cluster has none; restore that export, or move it away",
+               path);
 }
 
 static bool command_export(const Ctl *ctl, GError **error)
@@ -96,7 +100,8 @@ static bool command_export(const Ctl *ctl, GError **error)
     if (!kube)
         return false;
 
-    /* Against the order of restoring: what is read later is then no older than what names it. */
+    /* Kinds are read in the reverse of the restore's order, so that an object is never older than one that refers to
+     * it. */
     const Resource *const *kind = ARCHIVE_KINDS;
     while (*kind)
         kind++;

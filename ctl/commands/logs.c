@@ -48,8 +48,7 @@ static bool show_node(const Ctl *ctl, GError **error)
     g_autoptr(Json) object = kube ? node_object_read(ctl, kube, error) : NULL;
     if (!object)
         return false;
-    KubeRequest request = {
-        .resource = &RESOURCE_SECRET, .namespace = ctl->namespace, .name = LOG_KEY_NAME};
+    KubeRequest request = {.resource = &RESOURCE_SECRET, .namespace = ctl->namespace, .name = LOG_KEY_NAME};
     g_autoptr(Json) secret = kube_call(kube, request, error);
     if (!secret)
         return fail_prefix(error, "logs need the coordinator's key, which the Role refit-log-reader may read: ");

@@ -54,8 +54,7 @@ static const Request *followed(const Session *session)
 
 static bool open_session(Session *session, const Ctl *ctl, GError **error)
 {
-    *session = (Session){ctl, cluster_open(ctl, FOLLOW_STATE, error),
-                         node_object_name(ctl->arguments[0])};
+    *session = (Session){ctl, cluster_open(ctl, FOLLOW_STATE, error), node_object_name(ctl->arguments[0])};
     Watch *watch = session->cluster ? session->cluster->feeds[KIND_REQUEST].watch : NULL;
     if (!watch || !watch_await(watch, error))
         return false;
@@ -103,7 +102,7 @@ static void await_change(Cluster *cluster)
     cluster->changed = false;
 }
 
-/* Takes BODY. The answer, and all that follows it, comes through the watch. */
+/* Takes BODY. The answer and all later changes arrive through the watch. */
 static bool send_request(Session *session, const char *method, const Object *object, Json *body, GError **error)
 {
     g_autoptr(Json) owned = body;
@@ -132,7 +131,7 @@ static bool create(Session *session, GError **error)
     if (ctl_flag(ctl, &OPTION_NOW))
         resource_annotate(object, REQUEST_NOW, "true");
 
-    /* The drain is that for an update. */
+    /* The node is drained by the same rules as for an update. */
     fleet_assign(session->cluster->fleet);
     const FleetNode *node = fleet_node(session->cluster->fleet, session->node);
     Json *drain = json_of("force", json_flag(ctl_flag(ctl, &OPTION_FORCE) || (node && node->policy->drain_force)),
@@ -145,7 +144,7 @@ static bool create(Session *session, GError **error)
                                 session->node));
 }
 
-/* Only an option that it lacks changes it. */
+/* Asking again changes the existing request only by adding --now or --force. */
 static bool repeat(Session *session, const Request *request, GError **error)
 {
     if (request->object.deleting)

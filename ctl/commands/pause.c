@@ -23,7 +23,7 @@ static bool set_paused(const Ctl *ctl, bool paused, GError **error)
     if (!cluster || !cluster_find(cluster, ctl->arguments[0], &subject, error))
         return false;
 
-    if (subject.kind == KIND_POLICY)
+    if (!subject.node && !subject.group)
         return fail(error, ERROR_INVALID_TARGET, "a policy cannot be paused; name a pool, a DPUSet or a node");
     cluster_freeze(cluster);
     bool is_unchecked = subject.group && resource_annotation(subject.group->json, ANNOTATION_AFTER_RESTORE);

@@ -50,7 +50,7 @@ static bool plan_cluster(const Ctl *ctl, GError **error)
         print_json(record_to_json(&PREVIEW_RECORD, preview));
     else
         object_lists_print_deleted(preview);
-    if (preview->has_idle_object && ctl_flag(ctl, &OPTION_STRICT))
+    if (preview->has_unused_object && ctl_flag(ctl, &OPTION_STRICT))
         return fail(error, ERROR_INVALID_MANIFEST, "--strict: an object that a warning names would reach no node");
     return check_limit(preview, ctl_text(ctl, &OPTION_FAIL_ON));
 }

@@ -47,7 +47,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Change, change_free)
 static bool read_node(Cluster *cluster, const char *name, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    g_autoptr(Json) json = text_is_object_name(name)
+    g_autoptr(Json) json =
+        text_is_object_name(name)
             ? kube_call(cluster->kube, (KubeRequest){.resource = &RESOURCE_NODE, .name = name}, &cause)
             : NULL;
     if (json)
@@ -67,8 +68,9 @@ static bool read_selected(Cluster *cluster, const char *text, GError **error)
     if (selector_is_empty(selector))
         return fail(error, ERROR_INVALID_CONFIG,
                     "the selector is empty; for every node, say -l kubernetes.io/hostname");
-    return cluster_read_nodes(cluster, text, error) && (table_size(cluster->fleet->objects[KIND_NODE]) ||
-                                         fail(error, ERROR_NOT_FOUND, "no node matches %s; nothing was changed", text));
+    return cluster_read_nodes(cluster, text, error) &&
+           (table_size(cluster->fleet->objects[KIND_NODE]) ||
+            fail(error, ERROR_NOT_FOUND, "no node matches %s; nothing was changed", text));
 }
 
 static const char *caveat(const FleetNode *node)
@@ -85,8 +87,8 @@ static Change plan_request(const FleetNode *node, const char *by)
     g_autoptr(RebootRequest) earlier = reboot_asked(node->object) ? reboot_current(node) : NULL;
     if (earlier)
         return (Change){.outcome = "AlreadyRequested",
-                    g_strdup_printf("%s has asked for a reboot already%s; nothing was changed", earlier->by,
-                                    reboot_is_past_recall(node) ? ", and the host is being updated" : "")};
+                        g_strdup_printf("%s has asked for a reboot already%s; nothing was changed", earlier->by,
+                                        reboot_is_past_recall(node) ? ", and the host is being updated" : "")};
     Json *patch = resource_new_patch(node->object->version);
     reboot_patch_request(node, by, g_get_real_time(), patch);
     return (Change){.patch = patch, "Requested", g_strconcat("reboot requested", caveat(node), NULL)};
@@ -126,7 +128,8 @@ static Change *start_change(const Session *session, const char *name)
     Change *change = g_new(Change, 1);
     *change = session->cancels ? plan_cancel(node) : plan_request(node, session->by);
     change->name = name;
-    KubeRequest request = {"PATCH", &RESOURCE_NODE, .name = name, .body = change->patch, .metadata_only = true, .unparsed = true};
+    KubeRequest request = {"PATCH",         &RESOURCE_NODE, .name = name, .body = change->patch, .metadata_only = true,
+                           .unparsed = true};
     if (change->patch)
         kube_send(session->cluster->kube, request, &change->call, on_patched, change);
     return change;
@@ -141,7 +144,8 @@ static bool finish_change(Session *session, Change *change, int conflicts, GErro
     if (change->error) {
         if (!read_node(cluster, change->name, error))
             return false;
-        if (str_equal(resource_version(change->patch), fleet_node(cluster->fleet, change->name)->object->version) || conflicts == MAX_CONFLICTS)
+        if (str_equal(resource_version(change->patch), fleet_node(cluster->fleet, change->name)->object->version) ||
+            conflicts == MAX_CONFLICTS)
             return fail_with(error, &change->error) || fail_prefix(error, "%s: ", change->name);
         g_autoptr(Change) again = start_change(session, change->name);
         return finish_change(session, again, conflicts + 1, error);
@@ -149,7 +153,8 @@ static bool finish_change(Session *session, Change *change, int conflicts, GErro
 
     session->refused |= change->is_refusal;
     if (session->results)
-        json_append(session->results, json_of("name", json_text(change->name), "outcome", json_text(change->outcome), "message", json_text(change->message)));
+        json_append(session->results, json_of("name", json_text(change->name), "outcome", json_text(change->outcome),
+                                              "message", json_text(change->message)));
     else
         print_line("%s: %s.", change->name, change->message);
     return true;

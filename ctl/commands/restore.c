@@ -10,7 +10,7 @@
 #include "ctl/output/output.h"
 
 enum {
-    WINDOW = 16,
+    OBJECTS_AT_ONCE = 16,
     MAX_CONFLICTS = 8,
     LEASE_S = 3600
 };
@@ -45,7 +45,7 @@ static void finish(Item *item, const GError *error)
 }
 
 /* BODY is taken. */
-static void ask(Item *item, const char *method, const char *subresource, Json *body, KubeCallback callback)
+static void send_request(Item *item, const char *method, const char *subresource, Json *body, KubeCallback callback)
 {
     g_autoptr(Json) owned = body;
     KubeRequest request = {method,
@@ -66,7 +66,7 @@ static void on_marked(const KubeReply *reply, void *userdata)
 {
     Item *item = userdata;
     if (!reply->error && json_at(item->object, "metadata", "deletionTimestamp") && item->kind != &RESOURCE_NODE)
-        ask(item, "DELETE", NULL, NULL, on_last);
+        send_request(item, "DELETE", NULL, NULL, on_last);
     else
         finish(item, reply->error);
 }
@@ -80,7 +80,7 @@ static void on_status_set(const KubeReply *reply, void *userdata)
     }
     Json *patch = resource_new_patch(NULL);
     resource_annotate(patch, ANNOTATION_RESTORED, item->restore->archive->id);
-    ask(item, "PATCH", NULL, patch, on_marked);
+    send_request(item, "PATCH", NULL, patch, on_marked);
 }
 
 static void on_stored(const KubeReply *reply, void *userdata)
@@ -92,7 +92,8 @@ static void on_stored(const KubeReply *reply, void *userdata)
             ? !str_equal(resource_annotation(reply->body, ANNOTATION_RESTORED), item->restore->archive->id)
             : !json_at(reply->body, "status") || json_int_at(reply->body, "status", "observedGeneration") < 0;
     if (!reply->error && lacks_status && json_at(item->object, "status"))
-        ask(item, "PATCH", "status", json_of("status", json_ref(json_at(item->object, "status"))), on_status_set);
+        send_request(item, "PATCH", "status", json_of("status", json_ref(json_at(item->object, "status"))),
+                     on_status_set);
     else
         on_marked(reply, item);
 }
@@ -125,8 +126,9 @@ static void pause_until_checked(const Item *item, Json *present, Json *change)
     restored_patch_pause(change, item->kind == &RESOURCE_POOL, true);
 }
 
-/* An object that is there keeps its content, but for what a new coordinator has made up for want of the export. */
-static Json *amendment(const Item *item, Json *present)
+/* An object that exists keeps its content. Only the ledger and the signing keys are merged with the export's, since a
+ * new coordinator has made its own. */
+static Json *patch_for_existing(const Item *item, Json *present)
 {
     const char *name = resource_name(present);
     if (item->kind == &RESOURCE_NODE)
@@ -155,7 +157,7 @@ static void on_amended(const KubeReply *reply, void *userdata)
 {
     Item *item = userdata;
     if (reply->status == HTTP_CONFLICT && ++item->conflicts < MAX_CONFLICTS)
-        ask(item, NULL, NULL, NULL, on_found);
+        send_request(item, NULL, NULL, NULL, on_found);
     else
         on_stored(reply, item);
 }
@@ -163,9 +165,9 @@ static void on_amended(const KubeReply *reply, void *userdata)
 static void on_found(const KubeReply *reply, void *userdata)
 {
     Item *item = userdata;
-    Json *patch = reply->error ? NULL : amendment(item, reply->body);
+    Json *patch = reply->error ? NULL : patch_for_existing(item, reply->body);
     if (patch)
-        ask(item, "PATCH", NULL, patch, on_amended);
+        send_request(item, "PATCH", NULL, patch, on_amended);
     else
         finish(item, reply->error);
 }
@@ -176,7 +178,7 @@ static void on_created(const KubeReply *reply, void *userdata)
     item->restore->created += !reply->error;
     item->restore->present += reply->status == HTTP_CONFLICT;
     if (reply->status == HTTP_CONFLICT)
-        ask(item, NULL, NULL, NULL, on_found);
+        send_request(item, NULL, NULL, NULL, on_found);
     else
         on_stored(reply, item);
 }
@@ -206,7 +208,7 @@ static void ensure_namespace(Restore *restore, const char *name)
         json_free(kube_call(restore->kube, (KubeRequest){"POST", &RESOURCE_NAMESPACE, .body = namespace}, NULL));
 }
 
-static void await_room(Restore *restore, unsigned most)
+static void await_at_most(Restore *restore, unsigned most)
 {
     while (restore->running > most)
         loop_run_once(kube_loop(restore->kube));
@@ -221,10 +223,10 @@ static void restore_kind(Restore *restore, const Resource *kind)
         *item = (Item){restore, kind, json_parse(text, NULL)};
         ensure_namespace(restore, resource_namespace(item->object));
         restore->running++;
-        ask(item, "POST", NULL, object_to_create(item), on_created);
-        await_room(restore, WINDOW);
+        send_request(item, "POST", NULL, object_to_create(item), on_created);
+        await_at_most(restore, OBJECTS_AT_ONCE);
     }
-    await_room(restore, 0);
+    await_at_most(restore, 0);
 }
 
 /* A coordinator that saw half of the objects would render them and roll that out. Without the lease it does nothing. */

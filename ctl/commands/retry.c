@@ -22,7 +22,7 @@ static bool retry_policy(Cluster *cluster, const char *name, GPtrArray *said, GE
     return true;
 }
 
-/* A node can write its own token, so a zero-trust card goes by its DPUDevice's. So does each read-back. */
+/* A node can write its own retry token, so zero-trust cards and read-backs through a BMC use the DPUDevice's token. */
 static bool renew_device_tokens(Cluster *cluster, const FleetNode *node, GError **error)
 {
     CARD_FOREACH (card, node) {

@@ -17,7 +17,7 @@ static Facets *read_target(Cluster *cluster, const char *name, GError **error)
                ?: fail_prefix_null(error, "cannot read MachineConfig %s: ", name);
 }
 
-/* The newest earlier target that this rollback has not left already. It is borrowed from HISTORY. */
+/* The newest earlier target that this rollback has not stepped back from already. It is borrowed from HISTORY. */
 static const char *previous_of(const Group *pool, Json *history)
 {
     const char *previous = NULL;
@@ -57,6 +57,8 @@ static bool step_back(const Ctl *ctl, Cluster *cluster, const Group *pool, GErro
                     "pool %s has had no other target than %s; correct its configs instead, or take their entries out",
                     pool->object.name, pool->target ?: "none");
     if (str_equal(previous, json_string_at(pool->rollback, "to"))) {
+        if (ctl->json)
+            return print_json(json_ref(pool->rollback));
         print_line("Pool %s is on its way back to %s already.", pool->object.name, previous);
         return true;
     }
@@ -128,6 +130,8 @@ static bool command_rollback(const Ctl *ctl, GError **error)
         return false;
     if (before->transaction.phase > PHASE_PREPARED && !update->journal->transaction.phase &&
         str_equal(before->current.id, update->journal->current.id)) {
+        if (ctl->json)
+            return print_json(json_of("tookBack", json_text(before->transaction.generation.target)));
         print_line("Took back %s, which had not been committed.", before->transaction.generation.target);
         return true;
     }

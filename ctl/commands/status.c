@@ -39,7 +39,7 @@ static bool find_focus(const Ctl *ctl, Focus *focus, GError **error)
     return true;
 }
 
-/* Those of GROUPS that have one of NODES, or that are asked for. */
+/* Adds to SHOWN the groups that have one of NODES, or that the user has asked for. */
 static void add_groups(GPtrArray *shown, const GPtrArray *groups, const GPtrArray *nodes, const Focus *focus, bool all)
 {
     ARRAY_FOREACH (OverviewGroup, group, groups) {
@@ -89,7 +89,7 @@ static char *draw(const Ctl *ctl, const View *view, const Overview *overview, co
     Screen screen = {groups,
                      nodes,
                      age,
-                     with_times ? kube_server_time(view->kube) : 0,
+                     with_times ? kube_server_time(view->cluster->kube) : 0,
                      MAX(size.ws_col, LEAST_WIDTH),
                      MAX(size.ws_row, LEAST_HEIGHT)};
     return ctl_flag(ctl, &OPTION_ALL) || one ? screen_list_all(&screen) : screen_summarise(&screen);
@@ -111,14 +111,14 @@ static bool command_status(const Ctl *ctl, GError **error)
         g_autoptr(Overview) overview = view_overview(view, ctl, error);
         if (!overview)
             return false;
-        g_autofree char *gist = watches ? draw(ctl, view, overview, &focus, redraws) : NULL;
-        if (watches && str_equal(gist, shown))
+        g_autofree char *comparable = watches ? draw(ctl, view, overview, &focus, redraws) : NULL;
+        if (watches && str_equal(comparable, shown))
             continue;
         g_autofree char *text = draw(ctl, view, overview, &focus, true);
         const char *separator = redraws ? "\033[H\033[2J" : shown && !ctl->json ? "\n" : "";
         if (printf("%s%s", separator, text) < 0 || fflush(stdout) != 0 || !watches)
             return true;
-        str_take(&shown, g_steal_pointer(&gist));
+        str_take(&shown, g_steal_pointer(&comparable));
     }
     return false;
 }

@@ -91,7 +91,7 @@ static void append_with_notes(GString *text, const Table *table, const GPtrArray
     }
 }
 
-static bool is_calm(const OverviewGroup *group)
+static bool is_finished(const OverviewGroup *group)
 {
     return !group->note && g_strv_contains(STRV("Updated", "Empty"), group->state ?: "");
 }
@@ -104,13 +104,13 @@ static size_t append_groups(GString *text, const GPtrArray *groups, size_t room)
         needed += 1 + (group->note != NULL);
     g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
     size_t used = needed > room, busy_left_out = 0;
-    for (int calm = 0; calm < 2; calm++) {
+    for (int finished = 0; finished < 2; finished++) {
         ARRAY_FOREACH (OverviewGroup, group, groups) {
             size_t lines = 1 + (group->note != NULL);
-            if (is_calm(group) == calm && used + lines <= room && g_hash_table_add(shown, group))
+            if (is_finished(group) == finished && used + lines <= room && g_hash_table_add(shown, group))
                 used += lines;
             else
-                busy_left_out += !calm && !is_calm(group);
+                busy_left_out += !finished && !is_finished(group);
         }
     }
 

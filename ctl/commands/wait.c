@@ -19,9 +19,9 @@ static const Option OPTION_NO_PRUNE = {"no-prune", "Do not wait for Flux or Argo
 typedef struct {
     Published *published;
     WaitInputs *inputs;
-    char *checked;             /* a digest of the versions that the inputs were last held against */
+    char *checked;             /* a digest of the versions that the inputs were last compared with */
     int64_t recheck_at;        /* monotonic, or 0 */
-    char *unmet;               /* why the overview is not about the files, or NULL */
+    char *unmet;               /* why the overview does not reflect the files yet, or NULL */
     GHashTable *failing_since; /* by the id of a group with a transient failure */
 } Waiter;
 
@@ -65,7 +65,8 @@ static bool check_inputs(Waiter *waiter, const Overview *overview, GError **erro
         return fail_with(error, &problem);
     if (!answered)
         str_take(&waiter->unmet, g_strdup(problem->message));
-    /* An apply gives a new overview. An outage does not, nor an object that came and went unseen. */
+    /* An apply causes a new overview, and so a new check. The end of an outage does not, nor does an object that was
+     * created and deleted unseen, so those need a timer. */
     waiter->recheck_at = !answered || (applied && waiter->unmet) ? g_get_monotonic_time() + RECHECK_PERIOD : 0;
     str_take(&waiter->checked, g_steal_pointer(&digest));
     return true;
@@ -95,7 +96,7 @@ static bool has_lost_a_config(const Overview *overview, const OverviewGroup *poo
 static GPtrArray *list_concerned(const Waiter *waiter, const Overview *overview, GError **error)
 {
     g_autoptr(GPtrArray) concerned = g_ptr_array_new();
-    /* The files may have nothing left that names such a pool. */
+    /* Once a config is deleted, the files may have nothing left that leads to its pool. */
     ARRAY_FOREACH (OverviewGroup, pool, wait_inputs_are_pruned(waiter->inputs) ? overview->pools : NULL)
         if (has_lost_a_config(overview, pool))
             g_ptr_array_add(concerned, pool);
@@ -115,7 +116,7 @@ static bool gives_up_on(Waiter *waiter, const OverviewGroup *group)
     const Outlook *outlook = group->outlook;
     if (outlook->kind != OUTLOOK_FAILED || !outlook->transient)
         return outlook->hopeless || outlook->kind == OUTLOOK_FAILED;
-    /* Between two tries it is not failed, so the time counts for as long as no further node is updated. */
+    /* A group does not show as failed between two tries. So its time keeps counting until one more node is updated. */
     g_autofree char *key = g_strdup_printf("%s %jd", group->id, (intmax_t)group->updated);
     int64_t now = g_get_monotonic_time();
     if (!table_get(waiter->failing_since, key))
@@ -150,7 +151,7 @@ static const char *find_obstacle(const Waiter *waiter, const Overview *overview)
 }
 
 /* Adds to LINES what is waited for, or once nothing is, what has been reached. */
-static bool look(Waiter *waiter, GPtrArray *lines, bool *ret_done, GError **error)
+static bool check_progress(Waiter *waiter, GPtrArray *lines, bool *ret_done, GError **error)
 {
     /* Requests run the loop, which can replace the overview. */
     Overview *latest = waiter->published->overview;
@@ -181,7 +182,7 @@ static bool look(Waiter *waiter, GPtrArray *lines, bool *ret_done, GError **erro
     return concerned != NULL;
 }
 
-static void tell_news(GPtrArray *told, const GPtrArray *lines)
+static void print_new_lines(GPtrArray *told, const GPtrArray *lines)
 {
     ARRAY_FOREACH (const char, line, lines)
         if (!array_has_string(told, line))
@@ -197,10 +198,10 @@ static bool await_files(const Ctl *ctl, Waiter *waiter, int64_t deadline, GError
     for (;;) {
         g_autoptr(GPtrArray) lines = array_new(g_free);
         bool done = false;
-        if (!look(waiter, lines, &done, error))
+        if (!check_progress(waiter, lines, &done, error))
             return false;
         if (!ctl->json)
-            tell_news(told, lines);
+            print_new_lines(told, lines);
         if (done)
             return !ctl->json || print_json(json_of("reached", json_from_strings(lines)));
         int64_t left = deadline - g_get_monotonic_time();

@@ -81,8 +81,7 @@ static void explain_policy(const Ctl *ctl, const FleetPolicy *policy, bool asked
 static void explain_policies(const Ctl *ctl, const Fleet *fleet, Subject subject, const GPtrArray *nodes, Json *json)
 {
     MAP_FOREACH (const FleetPolicy, name, policy, fleet->objects[KIND_POLICY]) {
-        bool bears = policy == subject.policy || (subject.group && subject.kind == KIND_POOL &&
-                                                  table_get(policy->deletions->by_pool, subject.group->object.name));
+        bool bears = cluster_policy_is_about(policy, subject);
         ARRAY_FOREACH (const ViewNode, node, nodes)
             bears |= str_equal(node->row->policy, name);
         if (bears)
@@ -90,7 +89,7 @@ static void explain_policies(const Ctl *ctl, const Fleet *fleet, Subject subject
     }
 }
 
-/* Nodes that wait for the same reason are told of once. */
+/* Of the nodes that wait for the same reason, only the first is printed. */
 static void explain_nodes(const Ctl *ctl, const GPtrArray *nodes, bool all, int64_t now, Json *list)
 {
     g_autoptr(GHashTable) told = table_new(NULL);
@@ -124,8 +123,8 @@ static bool explain(const Ctl *ctl, const Fleet *fleet, Subject subject, GError 
     g_autofree char *id = view_subject_id(subject);
     g_autoptr(View) view = view_open(ctl, error);
     g_autoptr(Overview) overview = view ? view_overview(view, ctl, error) : NULL;
-    /* It may be newer than what has been published. */
-    if (overview && !view->cluster && !has_subject(overview, subject, id)) {
+    /* The subject may have been created after the overview was published. */
+    if (overview && !view->is_live && !has_subject(overview, subject, id)) {
         record_free(overview);
         overview = view_read_nodes(view, ctl, error) ? view_overview(view, ctl, error) : NULL;
     }
@@ -142,7 +141,7 @@ static bool explain(const Ctl *ctl, const Fleet *fleet, Subject subject, GError 
     if (subject.group)
         explain_group(ctl, subject, overview_find(overview, id), json);
     explain_policies(ctl, fleet, subject, nodes, json);
-    explain_nodes(ctl, nodes, subject.node != NULL, kube_server_time(view->kube), json_at(json, "nodes"));
+    explain_nodes(ctl, nodes, subject.node != NULL, kube_server_time(view->cluster->kube), json_at(json, "nodes"));
     if (ctl->json)
         return print_json(json_ref(json));
     g_autofree char *age = view_describe_age(view, true);

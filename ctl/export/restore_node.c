@@ -16,7 +16,7 @@ static bool is_done_with(const Node *node, const Node *target)
 
 static bool is_restored(const Node *exported, Annotation annotation)
 {
-    /* An agent that writes only upstream's annotations has no other memory than these. */
+    /* An agent that writes only upstream's annotations has no journal to restore them from. */
     if (!exported->annotations[ANNOTATION_PROGRESS])
         return true;
     switch (annotation) {
@@ -63,7 +63,7 @@ Json *restore_node_object(Json *exported, const char *id)
 static Json *with_missing_taints(Json *present, Json *exported)
 {
     Json *taints = json_copy(present) ?: json_list();
-    /* Kubernetes' own say how the node was then. */
+    /* Kubernetes' own taints describe the node at the time of the export, so they are left out. */
     JSON_FOREACH (taint, exported)
         if (!json_find(present, "key", json_string_at(taint, "key")) &&
             !g_regex_match_simple("^node\\.(cloudprovider\\.)?kubernetes\\.io/", json_string_at(taint, "key") ?: "",
@@ -86,7 +86,8 @@ Json *restore_node_patch(Json *exported, Json *present, const char *id)
     resource_annotate(patch, ANNOTATION_RESTORED, id);
     resource_annotate(patch, ANNOTATION_EXPORTED_TARGETS, resource_annotation(wanted, ANNOTATION_EXPORTED_TARGETS));
 
-    /* Its agent has named what the host runs, not knowing of the slot. One that the new coordinator has admitted stays.
+    /* The agent has set its target to what the host runs, since it did not know of the exported slot. So the slot's
+     * target is put back, unless the new coordinator has admitted the node already.
      */
     if (resource_annotation(wanted, annotation_key(ANNOTATION_DESIRED_CONFIG)) && !node->annotations[ANNOTATION_SLOT] &&
         !slot_read(node).serial)

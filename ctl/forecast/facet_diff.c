@@ -10,7 +10,7 @@ enum {
     CONTEXT_LINES = 2
 };
 
-/* Hosts keep these from their users whatever mode a config names, or configs are known to leave them open. */
+/* Paths that usually hold secrets, even where a config gives them a mode that every user may read. */
 #define PRIVATE_PATHS                                                                                                  \
     "^/root/|/\\.(ssh|docker|kube|aws)/|/private/|^/etc/g?shadow|\\.(key|keytab|keyring|token|netrc|pgpass)$|/"        \
     "(config|auth)\\.json$|kubeconfig|"                                                                                \
@@ -36,7 +36,7 @@ static void describe_owner(GString *text, const char *kind, ConfigOwner owner)
         g_string_append_printf(text, "(%s %jd)\n", kind, (intmax_t)owner.id);
 }
 
-/* All that an entry says but for its bytes. */
+/* All that an entry says except its content. */
 static GBytes *describe_entry(const Facet *facet)
 {
     GString *text = g_string_new(NULL);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* How a facet differs between two configs, as text that may be posted where many can read it. */
+/* How a facet (a file, a unit, a package or the like) differs between two configs, as text that may be posted where
+ * many can read it. */
 #pragma once
 
 #include "coordinator/render/facets.h"
@@ -7,5 +8,5 @@
 /* Adds lines as text_diff() does, for the facet NAME. */
 void facet_diff(GPtrArray *lines, const char *name, const Facets *from, const Facets *to);
 
-/* As much of it as its config holds. FACET may be NULL. */
+/* The facet's content, as far as the config holds it: remote files are left out. FACET may be NULL. */
 GBytes *facet_content(const Facet *facet);

@@ -18,7 +18,7 @@ static void forecast_done(Forecast *forecast)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Forecast, forecast_done)
 
-void forecast_take_object(const Resource *resource, Json *object, void *userdata)
+static void take_object(const Resource *resource, Json *object, void *userdata)
 {
     Forecast *forecast = userdata;
     Kind kind = 0;
@@ -33,7 +33,7 @@ void forecast_take_object(const Resource *resource, Json *object, void *userdata
 static bool read_cluster(Forecast *forecast, GError **error)
 {
     Kube *kube = forecast->cluster->kube;
-    g_autoptr(Listings) listings = listings_new(kube, forecast_take_object, forecast);
+    g_autoptr(Listings) listings = listings_new(kube, take_object, forecast);
     for (Kind kind = 0; kind <= KIND_FLAVOR; kind++)
         listings_add(listings, fleet_scope(forecast->fleet, kind));
     if (!listings_await(listings, error) || !forecast_read_install_mode(forecast, error))

@@ -28,9 +28,6 @@ typedef struct {
 G_GNUC_WARN_UNUSED_RESULT Preview *forecast_run(const Ctl *ctl, const ApplyScope *scope, bool with_diffs,
                                                 GError **error);
 
-/* A ListingCallback that puts objects into the Forecast's fleet. */
-void forecast_take_object(const Resource *resource, Json *object, void *userdata);
-
 /* forecast_objects.c: lays MANIFESTS over the fleet, as kubectl apply would. */
 G_GNUC_WARN_UNUSED_RESULT bool forecast_apply(Forecast *forecast, const GPtrArray *manifests, GError **error);
 

@@ -16,7 +16,7 @@ bool forecast_read_install_mode(Forecast *forecast, GError **error)
     if (!some || json_length(json_at(some, "items")))
         return some || fail_prefix(error, "cannot read %s: ", RESOURCE_DPU.plural);
 
-    /* Before the first DPUSet there is none. */
+    /* Before the first DPUSet there is no DPU to learn it from. */
     g_autoptr(Published) published = published_open(forecast->cluster->kube, forecast->fleet->namespace, error);
     if (published && published->overview) {
         forecast->fleet->through_bmc = published->overview->through_bmc;
@@ -39,7 +39,7 @@ void forecast_note_installs(Forecast *forecast)
 }
 
 /* Whether SET gives its target to every card of its nodes, and no card's objects have asked for anything else. */
-static bool is_plain(const Forecast *forecast, const DpuSet *set)
+static bool updates_every_card(const Forecast *forecast, const DpuSet *set)
 {
     Json *live = json_at(forecast->live, RESOURCE_DPU_SET.kind, set->group.object.key);
     return set->rolling && selector_is_empty(set->device_selector) &&
@@ -51,7 +51,7 @@ static bool needs_its_objects(const Card *card)
     return card->present && (!card->recorded || (card->desired && card_target_reinstall(card->desired)));
 }
 
-/* Where every set is plain, a Node says all that most cards need. */
+/* If every set simply updates all its cards, the Nodes say what most cards need. */
 bool forecast_read_cards(Forecast *forecast, GError **error)
 {
     Fleet *fleet = forecast->fleet;
@@ -59,7 +59,7 @@ bool forecast_read_cards(Forecast *forecast, GError **error)
         return true;
     bool needs_all = fleet->through_bmc;
     FLEET_FOREACH (const DpuSet, set, fleet, KIND_SET)
-        needs_all |= !is_plain(forecast, set);
+        needs_all |= !updates_every_card(forecast, set);
     return needs_all ? card_objects_read_all(forecast->cluster->kube, fleet, error)
                      : card_objects_read_some(forecast->cluster->kube, fleet, needs_its_objects, error);
 }

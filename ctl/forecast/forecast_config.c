@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the way from one config to another asks of a host that cannot be looked at. */
+/* Estimates what a host has to do to get from one config to another, without looking at the host. */
 #include "agent/update/plan/disruption.h"
 #include "agent/update/plan/sysctl_config.h"
 #include "common/config/install_only.h"
@@ -141,7 +141,7 @@ static char *describe_refusal(const Facets *from, const Facets *to)
     return refusal ? g_strconcat("Unreconcilable: ", refusal, NULL) : NULL;
 }
 
-static void work_out(Forecast *forecast, const Policy *policy, Json *changed, Transition *transition)
+static void describe_transition(Forecast *forecast, const Policy *policy, Json *changed, Transition *transition)
 {
     g_autoptr(Facets) empty = facets_new(NULL, NULL);
     g_autoptr(Actions) actions = actions_of(ACTION_NONE);
@@ -178,7 +178,7 @@ Transition *forecast_transition(Forecast *forecast, const FleetNode *node, const
         transition->from = g_strdup(from);
         transition->to = g_strdup(node->wanted_config);
         transition->policy = g_strdup(node->policy->name);
-        work_out(forecast, node->policy, changed, transition);
+        describe_transition(forecast, node->policy, changed, transition);
         g_ptr_array_add(forecast->preview->transitions, transition);
         g_hash_table_insert(forecast->transitions, g_steal_pointer(&key), transition);
     }

@@ -38,7 +38,7 @@ static void add_config(Forecast *forecast, const FleetNode *node, bool repairs, 
 }
 
 /* Where the agent has planned this very target on its host, that replaces the guess. */
-static void take_agents_word(const FleetNode *node, NodeChange *change)
+static void use_agents_plan(const FleetNode *node, NodeChange *change)
 {
     const Needs *needs = node->progress->needs;
     g_autofree char *target = needs ? target_name(node->wanted_config, node->wanted_values, node->wanted_dpus) : NULL;
@@ -61,7 +61,7 @@ static NodeChange *describe(Forecast *forecast, const FleetNode *node)
     add_config(forecast, node, repairs, change);
     forecast_cards(forecast, node, repairs, change);
     if (change->config || repairs)
-        take_agents_word(node, change);
+        use_agents_plan(node, change);
     if (repairs)
         record_set_text(&change->remark, "repairs drift");
     else if (has_drift(node))
@@ -98,7 +98,7 @@ static Wait *find_obstacle(const Usage *ahead, const Usage *present, const Fleet
         return wait_copy(node->failure ?: node->blocker);
     if (node->slot.held && !fleet_node_needs_retarget(node))
         return node->blocker && !reason_is_moving(node->blocker->reason) ? wait_copy(node->blocker) : NULL;
-    /* The waves look past the clock. */
+    /* The waves ignore maintenance windows, so those are checked against the present time. */
     return (change->wave ? NULL : gate_check_admission(ahead, node, true)) ?: gate_check_window(present, node, true);
 }
 

@@ -91,7 +91,7 @@ static void apply_object(Forecast *forecast, Kind kind, const char *key, Json *w
     if (watched && !str_equal(watched, json_string_at(live, "spec", "reboot", "whenFileExists")))
         preview_warn(forecast->preview, "RolloutPolicy %s will reboot each host that has %s. Those are not counted.",
                      key, watched);
-    /* Only the kinds of cards have defaults. */
+    /* Only DPF's kinds get defaults from the API server, so only they may have fields that the file lacks. */
     bool same = says_the_same(live, object) && ((kind >= KIND_SET && !last) || says_the_same(object, live));
     if (!live || !same)
         add_change(forecast, live ? "update" : "create", kind, key)->undoes_edit = !says_the_same(live, last);
@@ -109,7 +109,7 @@ static bool apply_kind(Forecast *forecast, Kind kind, const GPtrArray *manifests
         if (!applied_selects(forecast->scope->selector, manifest->object)) {
             preview_warn(forecast->preview, "%s %s is passed over, since --selector does not select it.",
                          resource->kind, key);
-            forecast->preview->has_idle_object = true;
+            forecast->preview->has_unused_object = true;
             continue;
         }
         apply_object(forecast, kind, key, manifest->object);

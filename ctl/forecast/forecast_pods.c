@@ -87,7 +87,8 @@ bool forecast_find_blocking_pods(Forecast *forecast, GError **error)
     g_ptr_array_sort(drained, compare_turns);
     ARRAY_FOREACH (const NodeChange, change, drained)
         if (change_index < NODES_LOOKED_AT)
-            listings_add_as(pods, (WatchScope){&RESOURCE_POD, .field = "spec.nodeName", .value = change->name}, LISTING_FROM_CACHE);
+            listings_add_as(pods, (WatchScope){&RESOURCE_POD, .field = "spec.nodeName", .value = change->name},
+                            LISTING_FROM_CACHE);
     if (drained->len <= NODES_LOOKED_AT)
         return listings_await(pods, error);
 

@@ -3,6 +3,7 @@
 #include "common/config/blank.h"
 #include "common/kube/manifest.h"
 #include "common/util/text.h"
+#include "ctl/cluster/applied.h"
 #include "ctl/forecast/forecast.h"
 
 static Json *list_names(const Fleet *fleet)
@@ -49,14 +50,7 @@ static void overlay_secret(Fleet *fleet, Json *manifest)
 {
     g_autoptr(Json) secret = json_copy(manifest);
     g_autofree char *key = resource_key(fleet->namespace, resource_name(secret));
-    if (!json_is_object(json_at(secret, "data")))
-        json_set(secret, "data", json_map());
-    JSON_FOREACH_MEMBER (name, text, json_at(secret, "stringData")) {
-        g_autoptr(GBytes) value = secret_value(secret, name, NULL);
-        if (value)
-            json_set(json_at(secret, "data"), name,
-                     json_text_take(g_base64_encode(g_bytes_get_data(value, NULL), g_bytes_get_size(value))));
-    }
+    json_set(secret, "data", applied_secret_data(manifest));
     fleet_update(fleet, KIND_PAYLOAD, key, secret);
 }
 

@@ -96,8 +96,8 @@ bool forecast_render(Forecast *forecast, GError **error)
     ARRAY_FOREACH (const Stray, stray, strays) {
         preview_warn(forecast->preview, "%s", stray->message);
         ARRAY_FOREACH (const ObjectChange, change, forecast->preview->objects)
-            forecast->preview->has_idle_object |= str_equal(change->kind, kind_resource(stray->kind)->kind) &&
-                                                  str_equal(change->name, stray->object->key);
+            forecast->preview->has_unused_object |= str_equal(change->kind, kind_resource(stray->kind)->kind) &&
+                                                    str_equal(change->name, stray->object->key);
     }
     FLEET_FOREACH (const FleetPolicy, policy, fleet, KIND_POLICY)
         if (policy->spec->problem)

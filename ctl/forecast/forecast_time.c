@@ -23,7 +23,7 @@ static void add_sample(GHashTable *by_pool, const Pool *pool, Disruption kind, i
     g_array_append_val(samples->of[kind], duration);
 }
 
-/* Under NULL are those of the whole fleet. */
+/* Maps each pool to its Samples, and NULL to those of the whole fleet. */
 static GHashTable *collect(const Fleet *fleet)
 {
     GHashTable *by_pool = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)samples_free);

@@ -19,7 +19,7 @@ typedef struct {
     GPtrArray *diff;
 } FacetChange;
 
-/* From one config to another, for the nodes that have that way and their policy in common. */
+/* The change from one config to another, for all nodes that share both configs and their policy. */
 typedef struct {
     char *from;
     char *to;
@@ -68,7 +68,7 @@ typedef struct {
     int64_t waves;
     Estimate *estimate; /* NULL if there is nothing to go by */
     GPtrArray *warnings;
-    bool has_idle_object; /* one in the files is not applied, or reaches no pool */
+    bool has_unused_object; /* one in the files is not applied, or reaches no pool */
 } Preview;
 
 extern const RecordType OBJECT_CHANGE_RECORD, FACET_CHANGE_RECORD, TRANSITION_RECORD, NODE_CHANGE_RECORD,

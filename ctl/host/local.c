@@ -41,7 +41,8 @@ static Config *fill(const Config *merged, const LocalValues *values, GError **er
     return blanks ? config_new(spec, error) : NULL;
 }
 
-/* A name is shown, so it cannot come from a private DIGEST. It is the one that this config has had here, or a new one.
+/* A config's name is public, so it must not be derived from DIGEST, which covers secret values. This gives the name
+ * that the config has had on this host, or a new one.
  */
 static char *name_with_secrets(const Ctl *ctl, const Config *merged, const char *digest, GError **error)
 {
@@ -128,7 +129,7 @@ Update *local_open(const Ctl *ctl, const Target *target, GError **error)
     return g_steal_pointer(&update);
 }
 
-/* Those of PLAN, and what the update has added since. */
+/* The notices of PLAN, and those that the update has added since. */
 static const GPtrArray *notices_of_run(const Journal *journal, const Plan *plan)
 {
     const HistoryEntry *last = array_element(journal->history, journal->history->len - 1);
@@ -137,7 +138,7 @@ static const GPtrArray *notices_of_run(const Journal *journal, const Plan *plan)
     return journal->transaction.phase ? journal->transaction.notices : ended && last ? last->notices : NULL;
 }
 
-/* Where it holds nothing else up, an entry that cannot be put in effect is the failure that it was the first time. */
+/* If the only thing left to do is an entry that cannot be put in effect, the apply fails as it did the first time. */
 static bool check_nothing_is_blocked(const Plan *plan, GError **error)
 {
     ARRAY_FOREACH (const Difference, difference,
@@ -147,7 +148,7 @@ static bool check_nothing_is_blocked(const Plan *plan, GError **error)
     return true;
 }
 
-static bool report(const Ctl *ctl, const Update *update, const Plan *plan, GError **error)
+static bool print_outcome(const Ctl *ctl, const Update *update, const Plan *plan, GError **error)
 {
     const Journal *journal = update->journal;
     const Transaction *transaction = &journal->transaction;
@@ -195,7 +196,7 @@ bool local_apply(const Ctl *ctl, Update *update, Target *target, GError **error)
         if (!update_resume(update, error))
             return false;
         if (update->journal->transaction.phase)
-            return report(ctl, update, NULL, error);
+            return print_outcome(ctl, update, NULL, error);
     }
 
     /* Each run is an operator's own decision, and starts the count of reboots anew. */
@@ -209,5 +210,5 @@ bool local_apply(const Ctl *ctl, Update *update, Target *target, GError **error)
     }
     bool ran = plan && update_start(update, plan, GRANT_DRAINED, ctl_flag(ctl, &OPTION_REBOOT), error);
     update_tidy(update);
-    return ran && report(ctl, update, plan, error);
+    return ran && print_outcome(ctl, update, plan, error);
 }

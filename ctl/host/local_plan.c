@@ -6,7 +6,7 @@
 #include "ctl/output/output.h"
 #include "ctl/output/text_diff.h"
 
-/* Others can read it neither before nor after. */
+/* Whether FILE is hidden from other users, before or after the change. */
 static bool is_private(const Plan *plan, const Wanted *file)
 {
     if ((file->entry.kind == ENTRY_FILE && !(file->entry.mode & 04)) ||

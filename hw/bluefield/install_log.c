@@ -74,7 +74,7 @@ static Line parse_line(const char *whole)
                   g_str_has_prefix(whole, "ERR[")};
 }
 
-/* A hook may log any text, so only the firmware's word counts. */
+/* A hook may log any text, so only a line from the firmware counts as a crash. */
 static bool is_crash(Line line)
 {
     STRV_FOREACH (start, STRV("PANIC(", "Exception(", "ASSERT["))

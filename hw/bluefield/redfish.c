@@ -7,7 +7,7 @@
 #include "hw/bluefield/redfish_privilege.h"
 #include "hw/bluefield/settings.h"
 
-/* A card that restarts for ever changes its state for ever. */
+/* Each change of state counts as progress, so without a limit a card that keeps restarting would never time out. */
 enum {
     MAX_STATE_CHANGES = 40
 };

@@ -205,7 +205,7 @@ static InstallLog expect(const Install *install, const Dpu *dpu)
     };
 }
 
-/* It takes no lock and empties the log as it reads, so nothing on the card shows it. */
+/* NVIDIA's bfb-install takes no lock and empties the log as it reads, so only its process shows that it runs. */
 static bool vendors_installer_runs(const Root *root)
 {
     g_autoptr(GPtrArray) names = root_list(root, "/proc");

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A flavor's nvconfig, as a list of single settings, and whose each of them is. */
+/* A flavor's nvconfig as a list of single settings, and whether each belongs to the host or to the card's Arm side. */
 #pragma once
 
 #include "common/util/json.h"

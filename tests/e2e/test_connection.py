@@ -50,14 +50,20 @@ def test_a_yaml_kubeconfig_with_relative_paths_and_a_token_file(control_plane, t
     assert status(tmp_path / "config", cwd="/").returncode == 0
 
 
-def test_in_cluster_credentials(bare_fleet):
+def test_a_pod_uses_its_service_account_unless_it_has_a_kubeconfig(bare_fleet, tmp_path):
+    def status(token, *options):
+        return subprocess.run(["unshare", "--mount", "env", f"HOME={tmp_path}",
+                               f"KUBERNETES_SERVICE_HOST={plane.address}",
+                               f"KUBERNETES_SERVICE_PORT={plane.port}", "sh", "-c", script, plane.authority.certificate,
+                               BUILD / "refitctl", "status", *options], input=token, capture_output=True, text=True)
     plane = bare_fleet.plane
     script = ('mount -t tmpfs tmpfs /run && d=/run/secrets/kubernetes.io/serviceaccount && mkdir -p $d && '
-              'cp "$0" $d/ca.crt && cat >$d/token && exec "$1" status')
-    result = subprocess.run(["unshare", "--mount", "env", f"KUBERNETES_SERVICE_HOST={plane.address}",
-                             f"KUBERNETES_SERVICE_PORT={plane.port}", "sh", "-c", script, plane.authority.certificate,
-                             BUILD / "refitctl"], input=plane.coordinator_token, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+              'cp "$0" $d/ca.crt && cat >$d/token && exec "$@"')
+    assert (result := status(plane.coordinator_token)).returncode == 0, result.stderr
+    assert ".kube/config" in status(plane.coordinator_token, "--context=other").stderr
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/config").write_text(plane.kubeconfig.read_text())
+    assert (result := status("refused")).returncode == 0, result.stderr
 
 
 def test_tls_is_verified_and_bad_credentials_are_named(control_plane, tmp_path):

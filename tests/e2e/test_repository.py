@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from lab.objects import file, machine_config, pool
+from lab.objects import bfb, dpu_set, file, machine_config, manifest, pool
 
 OTHERS = {
     "README.md": "kind: MachineConfig",
@@ -101,12 +101,17 @@ def test_a_kustomization_brings_its_base(host, repository):
     ("deep/c.yaml", {key: value for key, value in config("c").items() if key != "kind"}, "has no kind"),
     ("deep/c.yaml", {**config("c"), "apiVersion": "openshift.io/v1"}, "the apiVersion of a MachineConfig"),
     ("deep/c.yaml", {"apiVersion": "refit.dev/v1alpha1", "kind": "RolloutPolcy"}, "not HostConfig or RolloutPolicy"),
+    ("deep/c.yaml", {**pool(), "kind": "MachineconfigPool"}, "not MachineConfigPool"),
+    ("deep/c.yaml", {**dpu_set(), "kind": "DpuSet"}, "not DPUSet"),
+    ("deep/c.yaml", {**bfb("https://example.com/a.bfb"), "kind": "Bfb"}, "not BFB"),
+    ("deep/c.yaml", {**manifest("MachineConfig", "c", {"kernelArguments": ["a"]}), "kind": "M"}, "not MachineConfig"),
+    ("deep/c.yaml", {"apiVersion": "v1", "kind": "list", "items": [config("c")]}, "not List"),
     ("deep/c.yaml", machine_config("a"), "MachineConfig a is defined twice"),
     ("deep/kustomization.yaml", "resources: [missing.yaml]", "cannot open"),
     ("d/" * 33 + "c.yaml", config("c"), "more than 32 directories deep"),
     ("deep/c.yaml", os.mkfifo, "not a regular file"),
     ("deep/c.yaml", lambda path: path.symlink_to("gone"), "cannot open"),
-], ids=range(10))
+], ids=range(15))
 def test_what_may_be_a_config_and_cannot_be_read_stops_every_command(host, repository, path, content, message):
     if callable(content):
         content(repository / path)
