@@ -27,13 +27,15 @@ static bool arm_trial(const Update *update, GError **error)
            phase_run_step(update, &STEP_KERNEL_ARGUMENTS, STEP_KERNEL_ARGUMENTS.arm, error);
 }
 
-/* The kexec is the trial, so the boot loader's is ended: after a panic it must start the old kernel. That also
- * gives a trial to a host whose boot loader can have none. */
+/*
+ * The kexec takes the place of the trial boot, so that is called off: after a panic the boot loader must start the old
+ * kernel. This also gives a trial to a host whose boot loader can have none.
+ */
 static bool start(const Update *update, GError **error)
 {
     if (!check_suitable(update, error) || !kexec_load_next(update->host, error))
         return false;
-    if (phase_run_step(update, &STEP_KERNEL_ARGUMENTS, kernel_arguments_end_trial, error) &&
+    if (phase_run_step(update, &STEP_KERNEL_ARGUMENTS, kernel_arguments_undo, error) &&
         phase_run_step(update, &STEP_KERNEL, kernel_hold_default, error) && kexec_start(update->host, error))
         return true;
     kexec_unload(update->host);

@@ -33,6 +33,7 @@ typedef enum {
     X(HELD_BY_OTHER, "HeldByOther", STALLED, "let them finish")                                                        \
     X(AGENT_TOO_OLD, "AgentTooOld", STALLED, "upgrade refit-agent on the node, or take that field out again")          \
     X(MISSING_VALUE, "MissingValue", STALLED, "give the node that label or address, or change the template")           \
+    X(IMAGE_CHANGED, "ImageChanged", STALLED, NULL)                                                                    \
     X(INVALID_POOL, "InvalidPool", STALLED, NULL)                                                                      \
     X(INVALID_DPU_SET, "InvalidDPUSet", STALLED, NULL)                                                                 \
     X(POOL_CONFLICT, "PoolConflict", STALLED, "change the node's labels, or one pool's nodeSelector")                  \

@@ -8,6 +8,9 @@
 
 #include "common/util/base.h"
 
+/* An image-based host gives its image's digest in the same form. Its `revision` is this, and then osImageURL. */
+#define VERSIONS_IMAGE_LABEL "osImageURL="
+
 /* VERSIONS maps each package's name to its version. */
 char *versions_describe(const char *revision, GHashTable *versions);
 

@@ -153,7 +153,7 @@ static Wait *check_stage(const FleetNode *node, bool explain)
 Wait *gate_check_drain(const Usage *usage, const FleetNode *node, bool explain)
 {
     Wait *wait = gate_check_disruption(usage, node, explain);
-    return wait || !usage->now ? wait : check_stage(node, explain);
+    return wait || !usage->now ? wait : gate_check_image(usage, node, explain) ?: check_stage(node, explain);
 }
 
 Wait *gate_check_retirement(const Usage *usage, const FleetNode *node, bool explain)

@@ -32,6 +32,7 @@ static inline Wait *with_advice(const char *advice, Wait *wait)
 
 Wait *gate_check_pause(const FleetNode *node, bool explain);
 Wait *gate_check_policy(const FleetNode *node, bool explain);
+Wait *gate_check_image(const Usage *usage, const FleetNode *node, bool explain);
 Wait *gate_check_canary(const Usage *usage, const FleetNode *node, bool explain);
 /* The pods of waitForPods. A node that has waited long enough for them may take a slot, in which it is closed. */
 Wait *gate_check_pods(const Usage *usage, const FleetNode *node, bool explain);

@@ -98,6 +98,8 @@ static void add_system(Facets *facets)
         add(facets, "kernelType", NULL, CAUSE_BOOT, config->kernel_type, NULL);
     if (config->os_image)
         add(facets, "osImageURL", NULL, CAUSE_BOOT, config->os_image, NULL);
+    if (config->extensions_image && (json_length(config->extensions) || config->kernel_type))
+        add(facets, "baseOSExtensionsContainerImage", NULL, CAUSE_BOOT, config->extensions_image, NULL);
     if (config->fips)
         add(facets, "fips", NULL, CAUSE_BOOT, NULL, NULL);
 }

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Image-based hosts, on real ostree deployments. rpm-ostree and bootc are stand-ins."""
+"""Image-based hosts, on real ostree deployments. rpm-ostree, bootc and skopeo are stand-ins."""
 import json
 
 import pytest
 
 from lab.container import start_alone
-from lab.objects import machine_config, policy
+from lab.objects import machine_config, policy, pool
 from lab.ostree import System
 from lab.registry import publish_container_image
 
@@ -35,14 +35,14 @@ def differences(host, config):
 @pytest.mark.parametrize("tools", TOOLS, ids=lambda tools: tools[0])
 def test_an_image_is_fetched_first_with_the_pull_secret_that_the_update_brings(host, system, tools):
     system.install(ONE)
-    system.publish(PRIVATE)
+    pinned, tools = system.publish(PRIVATE), [*tools, "skopeo"]
     assert "unauthorized" in apply(host, machine_config(osImageURL=PRIVATE), tools=tools, status=1).stderr
     secret = {"/var/lib/kubelet/config.json": json.dumps({"auths": {"private.example.com": {"auth": "eDp5"}}})}
     watching = policy(hooks={"beforeApply": [{"name": "note", "command": ["note"]}]})
     apply(host, machine_config(files=secret, osImageURL=PRIVATE), watching,
           f"--tool=note=echo drained >>{system.top}/log", tools=tools)
-    assert system.log().index(f"fetch {PRIVATE}") < system.log().index("drained")
-    assert system.log()[-2:] == [f"stage {PRIVATE}", f"boot {PRIVATE}"]
+    assert system.log().index(f"fetch {pinned}") < system.log().index("drained")
+    assert system.log()[-2:] == [f"stage {pinned}", f"boot {pinned}"]
     assert not list(host.path("/run/ostree").iterdir())
 
 
@@ -140,7 +140,7 @@ def test_bootc_switches_where_nothing_is_layered_and_a_mirror_may_come_with_its_
     mirrored = "mirrored.example.com/os:2"
     system.install(ONE)
     system.publish(mirrored)
-    tools = ["rpm-ostree", "bootc", "ostree"]
+    tools = ["rpm-ostree", "bootc", "ostree", "skopeo"]
     mirror = {"/etc/containers/registries.conf": ""}
     assert "no trial boot" in apply(host, machine_config(files=mirror, osImageURL=mirrored), tools=tools).stdout
     apply(host, machine_config(files=mirror, osImageURL=ONE, extensions=["sysstat"]), tools=tools)
@@ -186,6 +186,17 @@ def test_extensions_come_out_of_their_image_through_real_podman(host, system, fi
     assert not list(host.path("/etc/yum.repos.d").iterdir()) and not host.path("/run/refit-extensions").exists()
 
 
+@pytest.mark.parametrize("layers", [{"extensions": ["usbguard"]}, {"kernelType": "realtime"}], ids=min)
+def test_a_new_image_of_extensions_alone_makes_a_new_deployment(host, system, layers):
+    system.install(ONE)
+    podman = (f'--tool=podman=p() {{ case $1 in create) echo "${{7##*:}}" >{system.top}/tag ;; '
+              f'cp) touch "$3/build-$(cat {system.top}/tag).rpm" ;; esac; }}; p')
+    for build in "12":
+        apply(host, podman, machine_config(baseOSExtensionsContainerImage=f"example.com/extensions:{build}", **layers))
+    assert system.log()[-3:] == ["repository with build-2.rpm", f"stage {ONE}", f"boot {ONE}"]
+    assert {"usbguard", "kernel-rt-core"} & set(system.booted()["packages"]) and host.reboots() == 2
+
+
 def test_a_unit_that_no_package_has_brought_undoes_the_update(host, system):
     system.install(ONE)
     config = machine_config(extensions=["usbguard"], units=[{"name": "misspelt.service", "enabled": True}])
@@ -227,3 +238,53 @@ def test_what_openshifts_daemon_layered_is_taken_over(host, system):
     assert host.plan(*system.options("rpm-ostree"), "--tool=podman=false", theirs)["changes"] == []
     apply(host, machine_config(osImageURL=ONE))
     assert system.booted()["packages"] == ["htop"]
+
+
+def test_a_tag_is_pinned_to_its_digest_until_the_config_names_another_image_or_wants_an_updater(host, system):
+    updater = {"/usr/lib/systemd/system/zincati.service": UNIT}
+    system.install(ONE, updater)
+    tools, config = ["rpm-ostree", "skopeo"], machine_config(osImageURL=TWO)
+    first = system.publish(TWO, updater)
+    apply(host, config, tools=tools)
+    system.publish(TWO, {**updater, "/usr/moved": ""})
+    assert system.booted()["image"] == first and differences(host, config) == []
+    apply(host, machine_config(files={"/etc/motd": "new"}, osImageURL=TWO), tools=tools)
+    assert (system.booted()["image"], host.reboots()) == (first, 2)
+
+    apply(host, machine_config(osImageURL=TWO, units=[{"name": "zincati.service", "enabled": True}]), tools=tools)
+    assert system.booted()["image"] == TWO and host.path("/usr/moved").exists()
+
+
+def test_a_host_that_already_runs_the_tag_is_left_alone(host, system):
+    system.install(ONE)
+    apply(host, machine_config(osImageURL=ONE), tools=["rpm-ostree", "skopeo"])
+    assert (system.booted()["image"], host.reboots()) == (ONE, 0)
+
+
+def join(fleet, name):
+    def install(host):
+        System(host.root).install(ONE)
+        host.reboot_command = f"{System.command('reboot')} && {host.reboot_command}"
+    system = System(fleet.directory / name / "root")
+    fleet.closers.append(system.stop)
+    fleet.add_host(name, *system.options("rpm-ostree", "skopeo"), prepare=install)
+    return system
+
+
+@pytest.mark.slow
+def test_a_tag_that_moves_during_a_rollout_brings_no_host_another_image(fleet):
+    first, second = (join(fleet, name) for name in ("host-1", "host-2"))
+    pinned = [each.publish(TWO) for each in (first, second)][0]
+    fleet.add_pod("job", "host-1", owner=None)
+    target = fleet.render(pool(), machine_config(osImageURL=TWO))
+    fleet.await_node("host-1", lambda node: "job" in node.blockedBy)
+    for each in (first, second):
+        each.publish(TWO, {"/usr/moved": ""})
+    fleet.api.delete("Pod", "job")
+    fleet.await_target(target, ["host-1"])
+    assert first.booted()["image"] == pinned
+
+    fleet.await_why("host-2", "ImageChanged")
+    assert fleet.drains("host-2") == 0 and pinned in fleet.hosts["host-1"].ctl("history").stdout
+    fleet.roll(machine_config(osImageURL=pinned))
+    assert second.booted()["image"] == pinned and fleet.drains("host-1") == 1

@@ -3,7 +3,7 @@
 import pytest
 
 from lab.host import BOOT_LOADER, rebooting, snapshot
-from lab.objects import host_config, policy, rule
+from lab.objects import WORKER, host_config, node, policy, pool, rule
 from lab.rpms import TOOL_OPTIONS, DnfHost, build_kernel
 from lab.support import run
 
@@ -19,11 +19,15 @@ def built(tmp_path_factory):
     return directory
 
 
-@pytest.fixture
-def dnf(host, files, built):
+def prepare(host):
     host.write("/boot/grub2/grubenv", "")
     host.write("/etc/sysconfig/kernel", "UPDATEDEFAULT=yes\n")
     host.write("/proc/sys/kernel/osrelease", OLD)
+
+
+@pytest.fixture
+def dnf(host, files, built):
+    prepare(host)
     dnf = DnfHost(host, files, built)
     dnf.install("kernel-core-5.1")
     return dnf
@@ -67,6 +71,30 @@ def test_a_kernel_that_an_upgrade_brings_is_tried_and_outlasts_a_rollback_while_
 
     assert f"{OLD} -> {NEW}" in apply(host, config).stdout and "panic=10" in host.read("/proc/cmdline")
     assert next_boot(host) == NEW and host.read("/etc/sysconfig/kernel") == "UPDATEDEFAULT=yes\n"
+
+
+@pytest.mark.parametrize("damaged", ["early.json", pytest.param("early*.json", marks=pytest.mark.slow)])
+def test_a_damaged_journal_of_the_work_before_the_drain_needs_no_login(fleet, built, damaged):
+    def install(host):
+        prepare(host)
+        DnfHost(host, fleet.files, built).install("kernel-core-5.1")
+        host.reboot_command = rebooting(host)[1].partition("=")[2]
+    host = fleet.add_host("host-1", *TOOL_OPTIONS, prepare=install)
+    dnf = DnfHost(host, fleet.files, built)
+    dnf.publish("kernel-core-5.3")
+    fleet.api.create(node("other", {WORKER: None}))
+    fleet.add_pod("job", "host-1", owner=None)
+    fleet.render(pool(), host_config(kernel={"package": "kernel-core-5.3-1"}))
+    fleet.await_node("host-1", lambda view: "job" in view.blockedBy)
+    for path in host.path("/var/lib/refit/kernel").glob(damaged):
+        path.write_text("{")
+
+    fleet.await_target(fleet.render(host_config()), ["host-1"])
+    assert dnf.installed() == ["kernel-core-5.1", *["kernel-core-5.3"] * ("*" in damaged)]
+    assert (next_boot(host), host.read("/etc/sysconfig/kernel")) == (OLD, "UPDATEDEFAULT=yes\n")
+    fleet.api.delete("Pod", "job")
+    fleet.await_target(fleet.render(host_config(kernel={"package": "kernel-core-5.3-1"})), ["host-1"])
+    assert next_boot(host) == NEW
 
 
 def test_a_file_that_goes_into_the_initramfs_gets_there_by_a_trial(host):

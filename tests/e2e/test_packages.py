@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lab import catalog
-from lab.debs import AptHost
+from lab.debs import AptHost, build_deb
 from lab.host import snapshot
 from lab.objects import host_config, policy, pool, rule
 from lab.rpms import DnfHost
@@ -22,6 +22,7 @@ NEWER = ["app-2", "lib-2", "helper-1", "nvidia-a-2", "other-2"]
 UNHEALTHY = "--tool=check=test -e \"$REFIT_ROOT/usr/share/app/only-in-1\"", policy(
     health={"timeout": "0", "commands": [["check"]]})
 BOOKKEEPING = ("var", "root", "proc")
+on_apt = pytest.mark.parametrize("system", ["deb"], indirect=True)
 on_both = pytest.mark.parametrize("system", ["deb", "rpm"], indirect=True)
 
 
@@ -202,7 +203,7 @@ def test_an_upgrade_with_no_repository_is_refused(system):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("system", ["deb"], indirect=True)
+@on_apt
 def test_a_package_that_someone_left_half_configured_is_found_before_the_drain(system):
     system.publish(*NEWER)
     with pytest.raises(RuntimeError):
@@ -376,12 +377,14 @@ def test_a_removal_does_not_take_along_a_package_that_came_after_the_plan(system
 
 @pytest.mark.slow
 @pytest.mark.parametrize("system", ["rpm"], indirect=True)
-def test_ignoring_one_hold_does_not_lift_dnfs_exclude_for_another_entry(system):
+def test_ignoring_one_hold_does_not_lift_dnfs_exclude_for_another_entry_or_a_dependency(system):
     system.publish(*NEWER)
     settings = system.host.read("/etc/dnf/dnf.conf")
     system.host.write("/etc/dnf/dnf.conf", settings.replace("[main]\n", "[main]\nexclude=lib other\n"))
     lifted = {"name": "lib", "version": "2", "ignoreHold": True}
     assert "other" in system.refusal(packages(lifted, "other=2"))
+    said = system.refusal(packages({"name": "app", "version": "2", "ignoreHold": True}))
+    assert "PackageConflict: ignoreHold covers only its own package" in said and "lib-2" in said
     system.apply(packages(lifted, "app=2"))
     assert system.installed() == ["app-2", "helper-1", "lib-2", "nvidia-a-1", "other-1"]
 
@@ -481,10 +484,54 @@ def test_a_repository_its_key_a_package_and_its_unit_arrive_together(system, fil
         return packages("daemon", files=[repository, {"path": key, "text": text}],
                         units=[{"name": "daemon.service", "enabled": True}])
     assert "DownloadFailed" in system.refusal(config(wrong)) and host.read(key) is None
+    assert system.kind == "deb" or system.run("rpm", "--query --all gpg-pubkey") == "", "a refused key is trusted"
     assert changes(system.plan(config(right))) == [f"install daemon {system.version(1)}"]
     system.apply(config(right))
     assert "daemon-1" in system.installed()
     assert host.path("/etc/systemd/system/multi-user.target.wants/daemon.service").is_symlink()
+
+
+@on_apt
+def test_an_error_of_apt_gives_the_cause_and_no_more(system):
+    def message(*entries):
+        return system.apply(packages(*entries), status=1).stderr.splitlines()[-1].partition("apt-get: ")[2]
+    system.publish("app-2", "broken-1")
+    assert message("nowhere") == "Unable to locate package nowhere"
+    assert message("app=2") == ("app : Depends: lib (>= 2) but 1 is to be installed "
+                                "Depends: helper but it is not installable")
+    assert message("broken").startswith("dpkg: error processing package broken (--configure): installed broken "
+                                        "package post-installation script subprocess returned error exit status 1")
+    assert "Sub-process" not in message("broken")
+    system.withdraw()
+    assert message("other=2").startswith("Failed to fetch ") and "index files" not in message("other=2")
+
+
+@on_apt
+def test_apt_need_not_open_the_packages_and_runs_the_hosts_hooks_but_debconfs(system, tmp_path):
+    build_deb(system.built, "epoch", "1:2~rc+")
+    for ending in ("", ".deb"):
+        (system.built / f"epoch-1:2~rc+{ending}").rename(system.built / f"epoch{ending}")
+    system.manager.publish(*system.build(NEWER), "epoch")
+    host, log = system.host, tmp_path / "log"
+    host.write("/spy/dpkg-deb", f'#!/bin/sh\ntouch {tmp_path}/opened\nexec /usr/bin/dpkg-deb "$@"\n', 0o755)
+    host.write("/etc/apt/apt.conf.d/70hooks", 'Debug::RunScripts true;\nDPkg::Pre-Install-Pkgs '
+               f'{{"/usr/sbin/dpkg-preconfigure --apt || true"; "cat >{tmp_path}/hooked";}};\n')
+    apt_get = system.shell_command("apt-get")
+    system.apply(f"--tool=apt-config={apt_get.replace('apt-get', 'apt-config')}",
+                 f"--tool=apt-get=exec 2>>{log}; PATH={host.root}/spy:$PATH {apt_get}", packages("app=2", "epoch"))
+    assert {"app-2", "epoch-1:2~rc+"} < set(system.installed())
+    assert (tmp_path / "hooked").read_text().count(".deb") == 4
+    assert "hooked" in log.read_text() and "preconfigure" not in log.read_text() and not (tmp_path / "opened").exists()
+
+
+@on_apt
+def test_a_copy_of_a_repositorys_password_is_no_more_open_than_its_directory(system, tmp_path):
+    system.publish(*NEWER)
+    system.host.write("/etc/apt/auth.conf.d/lab.conf", "machine example.com login lab password secret\n")
+    system.host.path("/etc/apt/auth.conf.d").chmod(0o700)
+    look = f'find "$REFIT_ROOT/var/cache" -name lab.conf -printf "%m\\n" >>{tmp_path}/modes'
+    system.apply(f"--tool=apt-get={look}; {system.shell_command('apt-get')}", packages("other=2"))
+    assert set((tmp_path / "modes").read_text().split()) == {"600"}
 
 
 def test_a_pool_reports_hosts_that_ended_on_different_versions_and_drift(fleet, built):

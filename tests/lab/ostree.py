@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """An offline root that runs from real ostree deployments: ostree stages them, merges /etc and orders the boot entries.
 
-rpm-ostree and bootc are stand-ins on top of it, whose images and packages are directories. A boot mounts the first
+rpm-ostree, bootc and skopeo are stand-ins, whose images and packages are directories. A boot mounts the first
 deployment's /etc and /usr in the root. As a program: python3 -m lab.ostree TOOL ARGUMENT...
 """
 import ctypes
+import hashlib
 import json
 import os
 import re
@@ -42,14 +43,19 @@ class System:
         self.sysroot = self.top / "sysroot"
 
     def publish(self, image, files=()):
-        """An image has the /etc that the root had at first, and FILES."""
-        tree = self.top / "registry" / image
+        """An image has the /etc that the root had at first, and FILES. Returns its reference by digest."""
+        digest = hashlib.sha256(repr((image, files)).encode()).hexdigest()
+        pinned = f"{image.rpartition(':')[0]}@sha256:{digest}"
+        tree, tag = self.top / "registry" / pinned, self.top / "registry" / image
         shutil.copytree(self.top / "etc", tree / "usr/etc", symlinks=True)
         for name in ("sysroot", "proc", "dev", "run", "var", "boot", "tmp"):
             (tree / name).mkdir()
         write_tree(tree, {**{name: f"-> usr/{name}" for name in ("bin", "sbin", "lib", "lib64")},
                           "ostree": "-> sysroot/ostree", "usr/lib/modules/1/vmlinuz": "",
                           **{re.sub("^/etc/", "/usr/etc/", path): text for path, text in dict(files).items()}})
+        tag.unlink(missing_ok=True)
+        tag.symlink_to(tree)
+        return pinned
 
     def publish_package(self, name, files):
         write_tree(self.top / "packages" / name, files)
@@ -119,16 +125,18 @@ class System:
             call("umount", "--lazy", self.root / "etc", self.root / "usr")
             (self.top / "booted").unlink()
 
-    def fetch(self, origin, booted, cache_only=False):
+    def reach(self, image, secret):
         """A registry called private wants credentials, and one called mirrored a registries.conf."""
-        secret = next((self.root / path for path in AUTH_FILES if (self.root / path).exists()), None)
-        registry = origin["image"].split("/")[0]
-        if origin["image"] != booted["image"] and registry.startswith("private") and \
-                registry not in (json.loads(secret.read_text())["auths"] if secret else {}):
+        registry = image.split("/")[0]
+        known = json.loads(secret.read_text())["auths"] if secret else {}
+        if registry.startswith("private") and registry not in known:
             sys.exit("error: unauthorized")
-        if origin["image"] != booted["image"] and registry.startswith("mirrored") and \
-                not (self.root / "etc/containers/registries.conf").exists():
+        if registry.startswith("mirrored") and not (self.root / "etc/containers/registries.conf").exists():
             sys.exit("error: no such host")
+
+    def fetch(self, origin, booted, cache_only=False):
+        if origin["image"] != booted["image"]:
+            self.reach(origin["image"], next(filter(Path.exists, (self.root / path for path in AUTH_FILES)), None))
         for definition in self.root.glob("etc/yum.repos.d/*.repo"):
             directory = self.root / re.search("^baseurl=file:///(.*)", definition.read_text(), re.M)[1]
             self.log("repository with " + " ".join(sorted(os.listdir(directory))))
@@ -143,7 +151,7 @@ class System:
             os.chmod(extra, 0o755)
             write_tree(Path(extra), {"usr/origin": json.dumps(
                 {key: origin[key] for key in ("image", "packages", "removals", "arguments")})})
-            trees = [self.top / "registry" / origin["image"], extra,
+            trees = [(self.top / "registry" / origin["image"]).resolve(), extra,
                      *filter(Path.exists, (self.top / "packages" / name for name in origin["packages"]))]
             return self.repository("commit", "--orphan", "--no-xattrs", *(f"--tree=dir={tree}" for tree in trees))
 
@@ -168,7 +176,7 @@ class System:
 
 
 def change_packages(origin, install, uninstall):
-    if set(uninstall) - set(origin["packages"]) or set(install) & set(origin["packages"]):
+    if set(uninstall) - set(origin["packages"]) or set(install) & (set(origin["packages"]) - set(uninstall)):
         sys.exit("error: a package is not currently requested, or already requested")
     origin["packages"] = [name for name in origin["packages"] if name not in uninstall] + install
 
@@ -229,7 +237,13 @@ def bootc(system, verb, *arguments):
                for role, each in roles.items()}}}))
 
 
+def skopeo(system, *arguments):
+    image = next(word for word in arguments if word.startswith("docker://")).removeprefix("docker://")
+    system.reach(image, Path(arguments[-1]) if "--authfile" in arguments else None)
+    print((system.top / "registry" / image).resolve(strict=True).name.partition("@")[2])
+
+
 if __name__ == "__main__":
-    {"rpm-ostree": rpm_ostree, "bootc": bootc, "ostree": System.ostree, "power-cut": System.boot,
+    {"rpm-ostree": rpm_ostree, "bootc": bootc, "skopeo": skopeo, "ostree": System.ostree, "power-cut": System.boot,
      "reboot": lambda system: (system.shut_down(), system.boot())}[sys.argv[1]](
         System(os.environ["REFIT_ROOT"]), *sys.argv[2:])

@@ -187,7 +187,8 @@ class PatchDayMachine(Machine):
 
 class PatchDayHost(Host):
     """An offline root with the real apt, DKMS, initramfs-tools and update-grub. Its disk and boots are simulated."""
-    TOOLS = ("apt-get", "apt-mark", "dpkg", "dpkg-query", "dkms", "mkinitramfs", "lsinitramfs", "update-grub")
+    TOOLS = ("apt-get", "apt-config", "apt-mark", "dpkg", "dpkg-query", "dkms", "mkinitramfs", "lsinitramfs",
+             "update-grub")
     PROBE = """#!/bin/sh
 case "$*" in
 *=device*) echo /dev/vda ;; *=fs_uuid*) echo 1234 ;; *=fs*) echo ext2 ;; *=compat*) echo hd0 ;;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Boot Loader Specification entries under GRUB, as RHEL and Fedora set them up and as grubby would edit them. */
+#include "agent/update/boot/command_line.h"
 #include "agent/update/boot/kernels.h"
 #include "agent/update/boot/trial_boot.h"
 
@@ -168,7 +169,7 @@ static void edit_templates(const Root *root, ArgumentChange change, Json *files)
     if (edited)
         json_set(files, KERNEL_CMDLINE, json_text_take(g_strconcat(edited, "\n", NULL)));
 
-    g_autofree char *words = boot_edit_arguments("", (ArgumentChange){.new = change.new}, NULL);
+    g_autofree char *words = command_line_join(change.new);
     g_autofree char *quoted = g_shell_quote(words);
     g_autofree char *line = *words ? g_strconcat("GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX \"", quoted, NULL) : NULL;
     set_marked_line(root, GRUB_DEFAULTS, MARK, line, files);

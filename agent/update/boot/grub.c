@@ -196,15 +196,15 @@ static bool read_choice(const Root *root, KernelChoice *ret_choice, GError **err
     return lines != NULL;
 }
 
-/* Shell code for the newest kernel of CHOICE's type, but for those that are here now and were not chosen. */
+/* Shell code that names the newest kernel of CHOICE's type. It skips newer ones that are installed now, but untried. */
 static char *newest_kernel_script(const Root *root, KernelChoice choice)
 {
     const char *filter = str_equal(choice.type, "realtime")    ? "'" KERNELS_REALTIME "'"
                          : str_equal(choice.type, "64k-pages") ? "'" KERNELS_64K_PAGES "'"
                                                                : "-v '" KERNELS_REALTIME "|" KERNELS_64K_PAGES "'";
     GString *script = g_string_new(NULL);
-    g_string_printf(
-        script, "$(ls -v /boot | sed -n 's/^vmlinuz-//p' | grep -E -v '" KERNELS_PASSED_OVER "' | grep -E %s", filter);
+    g_string_printf(script, "$(ls -v /boot | sed -n 's/^vmlinuz-//p' | grep -E -v '" KERNELS_IGNORED "' | grep -E %s",
+                    filter);
     g_autoptr(GPtrArray) releases = kernels_list(root, choice.type);
     ARRAY_FOREACH (const char, release, choice.release ? releases : NULL) {
         g_autofree char *quoted = g_shell_quote(release);

@@ -13,7 +13,7 @@
 #define UNFINISHED TRIAL_INITRAMFS ".part"
 #define BACKUP "initramfs"
 
-/* They decide what goes in, so a file that is new here counts, though no initramfs has it yet. */
+/* These decide what goes into an initramfs, so even a new file among them makes one out of date. */
 static const char *const settings[] = {"/etc/initramfs-tools",    "/usr/share/initramfs-tools",
                                        "/etc/dracut.conf",        "/etc/dracut.conf.d",
                                        "/usr/lib/dracut",         "/etc/modprobe.d",
@@ -24,7 +24,7 @@ static const char *const settings[] = {"/etc/initramfs-tools",    "/usr/share/in
                                        "/lib/firmware/amd-ucode", NULL};
 
 /* An initramfs has files of these names too, but not the host's. */
-#define ITS_OWN                                                                                                        \
+#define NOT_FROM_HOST                                                                                                  \
     "^/etc/(ld[.]so[.]cache|passwd|group|shadow|gshadow|fstab|mtab|motd|nsswitch[.]conf|resolv[.]conf)$|"              \
     "/lib/modules/[^/]+/modules[.]"
 
@@ -128,7 +128,7 @@ static bool is_changed_file(const Root *root, const char *path, int64_t since)
 {
     struct stat status;
     return stat_in(root, path, 0, &status) && S_ISREG(status.st_mode) && microseconds(status.st_ctim) > since &&
-           !g_regex_match_simple(ITS_OWN, path, G_REGEX_RAW, 0);
+           !g_regex_match_simple(NOT_FROM_HOST, path, G_REGEX_RAW, 0);
 }
 
 /* Adds the modules among PATHS, which are LIKE's, as RELEASE would have them, however it compresses them. */
@@ -237,7 +237,7 @@ static bool differs_from_backup(const Root *root, const char *image, const char 
     return before && !(now && g_bytes_equal(before, now));
 }
 
-bool initramfs_demote(const Root *root, const char *release, const char *backup, GError **error)
+bool initramfs_put_rebuilt_on_trial(const Root *root, const char *release, const char *backup, GError **error)
 {
     g_autofree char *copy = g_build_filename(backup, BACKUP, NULL);
     g_autofree char *image = kernels_initramfs_path(root, release);

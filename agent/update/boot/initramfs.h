@@ -32,8 +32,8 @@ G_GNUC_WARN_UNUSED_RESULT bool initramfs_back_up(const Root *root, const char *r
                                                  GError **error);
 void initramfs_drop_backup(const Root *root, const char *backup);
 /* If another program has rebuilt it since, that image becomes TRIAL_INITRAMFS, and the copy comes back. */
-G_GNUC_WARN_UNUSED_RESULT bool initramfs_demote(const Root *root, const char *release, const char *backup,
-                                                GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool initramfs_put_rebuilt_on_trial(const Root *root, const char *release, const char *backup,
+                                                              GError **error);
 /* Puts that copy back, if there is one. */
 G_GNUC_WARN_UNUSED_RESULT bool initramfs_restore(const Root *root, const char *release, const char *backup,
                                                  GError **error);

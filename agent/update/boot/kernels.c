@@ -35,7 +35,7 @@ GPtrArray *kernels_list(const Root *root, const char *type)
     g_autoptr(GPtrArray) names = root_list(root, "/boot");
     ARRAY_FOREACH (const char, name, names) {
         const char *release = g_str_has_prefix(name, IMAGE_PREFIX) ? name + strlen(IMAGE_PREFIX) : "";
-        if (*release && !matches(KERNELS_PASSED_OVER, release) && (!type || str_equal(kernels_type_of(release), type)))
+        if (*release && !matches(KERNELS_IGNORED, release) && (!type || str_equal(kernels_type_of(release), type)))
             g_ptr_array_add(releases, g_strdup(release));
     }
     return releases;
@@ -48,7 +48,7 @@ bool kernels_are_all_default(const Root *root)
     return all->len == ordinary->len;
 }
 
-/* By their numbers in turn. As for rpm, a number beats a word, so 427.13.1.el9_4 follows 427.el9. */
+/* Compares their numbers in turn. As in rpm, a number is newer than a word, so 427.13.1.el9_4 follows 427.el9. */
 bool kernels_is_newer(const char *a, const char *b)
 {
     for (;;) {
@@ -80,7 +80,7 @@ bool kernels_are_alike(const char *a, const char *b)
 {
     g_autofree char *first = flavour_of(a);
     g_autofree char *second = flavour_of(b);
-    return str_equal(first, second) && matches(KERNELS_PASSED_OVER, a) == matches(KERNELS_PASSED_OVER, b);
+    return str_equal(first, second) && matches(KERNELS_IGNORED, a) == matches(KERNELS_IGNORED, b);
 }
 
 const char *kernels_newest_like(const GPtrArray *releases, const char *like)

@@ -9,7 +9,7 @@
 /* Patterns of releases, for GRegex and for grep -E. */
 #define KERNELS_REALTIME "[-.+](rt|realtime)([-.0-9]|$)"
 #define KERNELS_64K_PAGES "64k"
-#define KERNELS_PASSED_OVER "rescue|debug|[.](dpkg-|old$|bak$|sig$)"
+#define KERNELS_IGNORED "rescue|debug|[.](dpkg-|old$|bak$|sig$)"
 
 const char *kernels_type_of(const char *release);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A reboot that passes over the firmware and the boot loader. */
+/* A reboot that skips the firmware and the boot loader. */
 #pragma once
 
 #include "agent/update/boot/loader.h"
@@ -11,6 +11,6 @@ void kexec_unload(const Host *host);
 /* Shuts down as for a reboot, and then starts the kernel that is loaded. */
 G_GNUC_WARN_UNUSED_RESULT bool kexec_start(const Host *host, GError **error);
 
-/* Debian's kexec-tools can turn an ordinary reboot into a kexec of the newest kernel, which would pass over a trial and
- * defeat a rollback. This keeps it from that, once. */
+/* Debian's kexec-tools can turn an ordinary reboot into a kexec of the newest kernel, which would skip a trial and
+ * defeat a rollback. This prevents that for the next reboot. */
 void kexec_prevent(const Root *root);

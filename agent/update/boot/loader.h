@@ -4,7 +4,7 @@
 
 #include "agent/update/host/host.h"
 
-/* In /boot: an initramfs that has yet to prove itself. */
+/* The name in /boot of an initramfs that has not passed its trial boot yet. */
 #define TRIAL_INITRAMFS "refit-trial.img"
 
 /* Arrays of words: those that Refit added before, and those that it is to add. */
@@ -68,8 +68,7 @@ typedef struct {
 
 extern const BootLoader BOOT_LOADER_BLS, BOOT_LOADER_GRUB;
 
-/* LINE without the last occurrence of each old word, and with the new words at its end. SPELL, if given, quotes a word.
- */
+/* LINE without the last occurrence of each old word, and with the new words at its end. SPELL may quote a word. */
 char *boot_edit_arguments(const char *line, ArgumentChange change, char *(*spell)(const char *word));
 
 /* TEXT, with TRIAL_INITRAMFS where it names the initramfs of TRIAL's kernel, if TRIAL asks for that. */

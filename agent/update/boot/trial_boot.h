@@ -9,8 +9,7 @@
 
 #define TRIAL_BOOT_FLAG "refit-trial.env"
 
-/* A kernel that panics and an initramfs that fails must reboot. Left to itself, dracut waits for ever or opens a shell.
- */
+/* A kernel that panics and an initramfs that fails must reboot. By default, dracut waits for ever or opens a shell. */
 #define TRIAL_BOOT_ARGUMENTS "panic=10", "rd.shell=0", "rd.emergency=reboot", "rd.timeout=300"
 /* Nothing else shows afterwards which initramfs a kernel had. */
 #define TRIAL_INITRAMFS_ARGUMENT "refit.initramfs=trial"

@@ -78,7 +78,7 @@ static bool choose_from_now(const Host *host, const KernelChange *change, char *
     return choose(host, change, (KernelChoice){release, type, pinned}, true, error);
 }
 
-static bool restore(const Host *host, const KernelChange *change, GError **error)
+bool kernel_change_withdraw(const Host *host, const KernelChange *change, GError **error)
 {
     /* Someone may have removed that kernel meanwhile, or its package may have come back in another version. */
     KernelChoice choice = change->before;
@@ -97,16 +97,11 @@ bool kernel_change_commit(const Host *host, const KernelChange *change, GError *
 {
     KernelChoice choice = change->after;
     if (!choice.release)
-        return restore(host, change, error);
+        return kernel_change_withdraw(host, change, error);
     /* With only default kernels left, the host's own settings cannot pick another type. */
     if (change->of_type && kernels_are_all_default(host->root))
         return choose(host, change, (KernelChoice){.release = choice.release}, true, error);
     return choose_from_now(host, change, choice.release, choice.pinned, error);
-}
-
-bool kernel_change_withdraw(const Host *host, const KernelChange *change, GError **error)
-{
-    return restore(host, change, error);
 }
 
 bool kernel_change_undo(const Host *host, const KernelChange *change, GPtrArray *notices, GError **error)
@@ -114,7 +109,7 @@ bool kernel_change_undo(const Host *host, const KernelChange *change, GPtrArray 
     const char *earlier = change->before.release;
     if (!change->tried || !earlier || str_equal(earlier, change->fallback) ||
         !kernels_image_size(host->root, change->fallback))
-        return restore(host, change, error);
+        return kernel_change_withdraw(host, change, error);
     notices_add(notices, "The kernel %s, which the host ran, is now its default in place of %s.", change->fallback,
                 earlier);
     return choose_from_now(host, change, change->fallback, change->before.pinned, error);

@@ -19,7 +19,7 @@ typedef struct {
 
 extern const RecordType KERNEL_CHANGE_RECORD;
 
-/* Installing a kernel would otherwise make it the default, with no trial. */
+/* Keeps the running kernel as the default. Installing another would otherwise make that the default, untried. */
 G_GNUC_WARN_UNUSED_RESULT bool kernel_change_hold(const Host *host, const KernelChange *change, GError **error);
 
 /* Whether the kernel that is to be tried can boot. dnf succeeds even if dracut has failed. */
@@ -28,8 +28,8 @@ G_GNUC_WARN_UNUSED_RESULT bool kernel_change_check_files(const Host *host, const
 G_GNUC_WARN_UNUSED_RESULT bool kernel_change_verify(const Host *host, const KernelChange *change, GError **error);
 G_GNUC_WARN_UNUSED_RESULT bool kernel_change_commit(const Host *host, const KernelChange *change, GError **error);
 
-/* Ends the hold of an update that never began. */
+/* Ends the hold, and makes the earlier choice the default again. */
 G_GNUC_WARN_UNUSED_RESULT bool kernel_change_withdraw(const Host *host, const KernelChange *change, GError **error);
-/* The same for one that has, and may reboot to roll back. */
+/* The same for a rollback, whose reboot must bring back the kernel that ran before the update. */
 G_GNUC_WARN_UNUSED_RESULT bool kernel_change_undo(const Host *host, const KernelChange *change, GPtrArray *notices,
                                                   GError **error);

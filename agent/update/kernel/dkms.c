@@ -122,7 +122,7 @@ static bool is_installed(const Root *root, const Module *module, const char *rel
     return false;
 }
 
-/* Undoing the update can take DKMS's log along, so it is copied. Takes CAUSE's place, if there is a log. */
+/* Fails with the first error in DKMS's log, or else with CAUSE. The log is copied, since undoing may remove it. */
 static bool fail_to_build(const Root *root, const char *tree, const Module *module, const char *release,
                           const GError *cause, GError **error)
 {
@@ -157,8 +157,7 @@ static bool run_dkms(const Host *host, const char *tree, const Module *module, c
            fail_to_build(host->root, tree, module, release, cause, error);
 }
 
-/* The file name of one of MODULE's parts that is loaded, and of which the kernel RELEASE has none of its own; or NULL.
- */
+/* The name of a loaded part of MODULE that the kernel RELEASE does not bring itself; or NULL. */
 static char *find_loaded(const Root *root, const Module *module, const char *release)
 {
     g_autofree char *running = kernels_running(root);
@@ -245,7 +244,7 @@ static bool add_override(const Root *root, const Module *module, const char *rel
 }
 
 /* `dkms autoinstall` reads no override, and takes a module that rules the kernel out for a failure. */
-bool dkms_mute(const Root *root, const Module *module, GError **error)
+bool dkms_hide(const Root *root, const Module *module, GError **error)
 {
     g_autofree char *hidden = g_strconcat(HIDDEN, module->name, NULL);
     auto_fd tree = root_open(root, TREE, O_RDONLY | O_DIRECTORY, 0);
@@ -254,7 +253,7 @@ bool dkms_mute(const Root *root, const Module *module, GError **error)
 }
 
 /* If someone has added the module anew meanwhile, theirs stays. */
-static bool unmute_all(const Root *root, GError **error)
+static bool unhide_all(const Root *root, GError **error)
 {
     g_autoptr(GPtrArray) names = root_list(root, TREE);
     auto_fd tree = root_open(root, TREE, O_RDONLY | O_DIRECTORY, 0);
@@ -289,5 +288,5 @@ bool dkms_end_overrides(const Root *root, GError **error)
         if (rest)
             json_set(files, path, *rest ? json_text(rest) : json_flag(false));
     }
-    return unmute_all(root, error) && boot_write(root, files, error);
+    return unhide_all(root, error) && boot_write(root, files, error);
 }

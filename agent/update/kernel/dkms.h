@@ -35,8 +35,8 @@ G_GNUC_WARN_UNUSED_RESULT bool dkms_build_aside(const Host *host, const Module *
 
 /* Each of these three holds until dkms_end_overrides(). */
 
-/* A new kernel's hooks pass MODULE over. */
-G_GNUC_WARN_UNUSED_RESULT bool dkms_mute(const Root *root, const Module *module, GError **error);
+/* A new kernel's hooks do not see MODULE. */
+G_GNUC_WARN_UNUSED_RESULT bool dkms_hide(const Root *root, const Module *module, GError **error);
 /* Nothing builds MODULE for RELEASE. */
 G_GNUC_WARN_UNUSED_RESULT bool dkms_rule_out(const Root *root, const Module *module, const char *release,
                                              GError **error);

@@ -2,12 +2,15 @@
 #include "agent/update/kernel/early.h"
 
 #include "agent/update/boot/kernels.h"
+#include "agent/update/boot/loaders.h"
 #include "agent/update/packages/apply.h"
 #include "agent/update/store/store.h"
 #include "common/util/io.h"
 #include "common/util/log.h"
 
 #define JOURNAL "early.json"
+/* The journal as it was first written, which is all that undoing needs. It is read only if the journal is damaged. */
+#define SPARE_JOURNAL "early-spare.json"
 #define REBOOT_REQUIRED "reboot-required"
 
 /* Only builds and kernels' scripts use these, so they may be upgraded under running jobs. */
@@ -26,27 +29,31 @@ bool early_exists(const Root *root)
     return root_exists(root, STORE_KERNEL "/" JOURNAL);
 }
 
-bool early_load(const Root *root, Early **ret_early, GError **error)
+static Early *load(const Root *root, const char *name)
 {
     g_autoptr(Json) json = NULL;
-    if (!store_read(root, STORE_KERNEL, JOURNAL, &json, error))
-        return false;
-    *ret_early = json ? record_from_json(&EARLY_RECORD, json, ERROR_JOURNAL_DAMAGED, error) : NULL;
-    return !json || *ret_early || fail_prefix(error, STORE_KERNEL "/" JOURNAL " is damaged: ");
+    return store_read(root, STORE_KERNEL, name, &json, NULL) && json
+               ? record_from_json(&EARLY_RECORD, json, ERROR_JOURNAL_DAMAGED, NULL)
+               : NULL;
+}
+
+Early *early_load(const Root *root)
+{
+    return early_exists(root) ? load(root, JOURNAL) ?: load(root, SPARE_JOURNAL) : NULL;
 }
 
 void early_leave_out(const Root *root, GPtrArray *releases)
 {
-    g_autoptr(Early) early = NULL;
-    for (guint i = releases && early_load(root, &early, NULL) && early ? releases->len : 0; i-- > 0;)
+    g_autoptr(Early) early = releases ? early_load(root) : NULL;
+    for (guint i = early ? releases->len : 0; i-- > 0;)
         if (array_has_string(early->kernel.arriving, releases->pdata[i]))
             g_ptr_array_remove_index(releases, i);
 }
 
-static bool save(const Root *root, const Early *early, GError **error)
+static bool save(const Root *root, const char *name, const Early *early, GError **error)
 {
     g_autoptr(Json) json = record_to_json(&EARLY_RECORD, early);
-    return store_write(root, STORE_KERNEL, JOURNAL, json, NULL, error);
+    return store_write(root, STORE_KERNEL, name, json, NULL, error);
 }
 
 bool early_forget(const Root *root, GError **error)
@@ -87,25 +94,25 @@ static bool has_any(const GPtrArray *releases, GPtrArray *others)
     return false;
 }
 
-static bool is_wanted_early(const Survey *survey, const PackageChange *change, bool with_all_modules)
+static bool is_wanted_early(const KernelScan *scan, const PackageChange *change, bool with_all_modules)
 {
-    const Contents *contents = change->from ? NULL : g_hash_table_lookup(survey->incoming, change);
-    return contents && (contents->images->len || (with_all_modules && has_any(contents->modules, survey->arriving)) ||
-                        (survey->uses_dkms && (contents->headers->len || str_equal(change->name, "dkms"))));
+    const Contents *contents = change->from ? NULL : g_hash_table_lookup(scan->incoming, change);
+    return contents && (contents->images->len || (with_all_modules && has_any(contents->modules, scan->arriving)) ||
+                        (scan->uses_dkms && (contents->headers->len || str_equal(change->name, "dkms"))));
 }
 
-/* Marks those, and whatever they need that is new or is a build tool. Other upgrades are taken not to be needed. */
-static bool mark(const Survey *survey, bool with_all_modules, GError **error)
+/* Marks the packages that are wanted early, and whatever they need that is new or is a build tool. */
+static bool mark(const KernelScan *scan, bool with_all_modules, GError **error)
 {
     g_autoptr(GPtrArray) queue = g_ptr_array_new();
-    ARRAY_FOREACH (PackageChange, change, survey->set->changes)
-        if ((change->early = is_wanted_early(survey, change, with_all_modules)))
+    ARRAY_FOREACH (PackageChange, change, scan->set->changes)
+        if ((change->early = is_wanted_early(scan, change, with_all_modules)))
             g_ptr_array_add(queue, change);
     ARRAY_FOREACH (const PackageChange, marked, queue) {
-        g_autoptr(GPtrArray) needs = contents_list_needs(&survey->packager, marked->name, marked->new_file, error);
+        g_autoptr(GPtrArray) needs = contents_list_needs(&scan->packager, marked->name, marked->new_file, error);
         if (!needs)
             return false;
-        ARRAY_FOREACH (PackageChange, change, survey->set->changes) {
+        ARRAY_FOREACH (PackageChange, change, scan->set->changes) {
             if (!change->early && change->to && array_has_string(needs, change->name) &&
                 (!change->from || g_regex_match_simple(BUILD_TOOLS, change->name, 0, 0))) {
                 change->early = true;
@@ -116,16 +123,20 @@ static bool mark(const Survey *survey, bool with_all_modules, GError **error)
     return true;
 }
 
-bool early_choose(const Survey *survey, bool *ret_possible, GError **error)
+static bool try_marking(const KernelScan *scan, bool with_all_modules, bool *ret_possible, GError **error)
 {
-    /* A vendor's ready-made module for the new kernel can need the new version of its driver. */
-    for (int with_all_modules = 1; with_all_modules >= 0 && !*ret_possible; with_all_modules--) {
-        if (!mark(survey, with_all_modules, error))
-            return false;
-        g_autoptr(PackageSet) chosen = early_select(survey->set);
-        *ret_possible = !chosen || package_set_can_apply(survey->packager.host, chosen);
-    }
+    if (!mark(scan, with_all_modules, error))
+        return false;
+    g_autoptr(PackageSet) chosen = early_select(scan->set);
+    *ret_possible = !chosen || package_set_can_apply(scan->packager.host, chosen);
     return true;
+}
+
+bool early_choose(const KernelScan *scan, bool *ret_possible, GError **error)
+{
+    /* A vendor's ready-made module can need the new version of its driver. The kernel can then still go without it. */
+    return try_marking(scan, true, ret_possible, error) &&
+           (*ret_possible || try_marking(scan, false, ret_possible, error));
 }
 
 static bool is_early(const PackageChange *change)
@@ -142,7 +153,7 @@ PackageSet *early_select(const PackageSet *set)
 static bool install(const Host *host, const Early *early, const ModuleWork *modules, GPtrArray *notices, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    if (!kernel_change_hold(host, &early->kernel, error) || !modules_mute(host, modules, error))
+    if (!kernel_change_hold(host, &early->kernel, error) || !modules_hide_leaving(host, modules, error))
         return false;
     bool was_due = root_exists(host->root, "/run/" REBOOT_REQUIRED);
     bool installed = package_set_apply(host, early->packages, &cause);
@@ -163,7 +174,8 @@ bool early_install(const Host *host, PackageSet *packages, const KernelChange *k
     Early early = {packages, *kernel, false};
     log_info("Installing %u package%s for the kernel ahead of the drain.", packages->changes->len,
              packages->changes->len == 1 ? "" : "s");
-    if (!save(host->root, &early, error) || !install(host, &early, modules, notices, error))
+    if (!save(host->root, SPARE_JOURNAL, &early, error) || !save(host->root, JOURNAL, &early, error) ||
+        !install(host, &early, modules, notices, error))
         return false;
     /* Neither the modules nor the initramfs are synced by what writes them. */
     STRV_FOREACH (path, STRV("/boot", "/lib/modules", "/var/lib")) {
@@ -172,7 +184,7 @@ bool early_install(const Host *host, PackageSet *packages, const KernelChange *k
             return fail_errno(error, "cannot sync %s", path);
     }
     early.complete = true;
-    return save(host->root, &early, error);
+    return save(host->root, JOURNAL, &early, error);
 }
 
 bool early_is_running(const Root *root, const KernelChange *kernel)
@@ -181,15 +193,35 @@ bool early_is_running(const Root *root, const KernelChange *kernel)
     return running && array_has_string(kernel->arriving, running);
 }
 
+/* With no journal, nothing says which packages were Refit's. So they stay, and no untried kernel becomes the default.
+ */
+static bool abandon(const Host *host, GError **error)
+{
+    log_warning(STORE_KERNEL "/" JOURNAL
+                             " and its spare are damaged, so a kernel that was installed ahead of the drain "
+                             "stays installed. The default kernel does not change.");
+    const BootLoader *loader = loaders_find(host->root);
+    g_auto(KernelChoice) held = {0};
+    if (!dkms_end_overrides(host->root, error) || (loader && !loader->read_choice(host->root, &held, error)))
+        return false;
+    if (held.release) {
+        g_autofree char *name = g_strdup(loader->name);
+        g_autofree char *type = g_strdup(kernels_type_of(held.release));
+        if (!kernel_change_withdraw(host, &(KernelChange){.loader = name, .before = {held.release, type}}, error))
+            return false;
+    }
+    return early_forget(host->root, error);
+}
+
 bool early_withdraw(const Host *host, GError **error)
 {
-    g_autoptr(Early) early = NULL;
-    if (!early_load(host->root, &early, error) || !early)
-        return !early_exists(host->root);
+    g_autoptr(Early) early = early_load(host->root);
+    if (!early)
+        return !early_exists(host->root) || abandon(host, error);
     log_info("Removing what was installed ahead of an update that is not to happen.");
-    /* Half undone, it must not pass for complete. */
+    /* If the undoing is cut short, no later plan may take the work for complete. */
     early->complete = false;
-    IGNORE_RESULT(save(host->root, early, NULL));
+    IGNORE_RESULT(save(host->root, JOURNAL, early, NULL));
     g_autoptr(GPtrArray) notices = array_new(g_free);
     bool undone =
         dkms_end_overrides(host->root, error) &&
@@ -202,8 +234,8 @@ bool early_withdraw(const Host *host, GError **error)
 
 bool early_withdraw_unfinished(const Host *host, GError **error)
 {
-    g_autoptr(Early) early = NULL;
-    return early_load(host->root, &early, error) && (!early || early->complete || early_withdraw(host, error));
+    g_autoptr(Early) early = early_load(host->root);
+    return (early && early->complete) || early_withdraw(host, error);
 }
 
 void early_tidy(const Root *root)

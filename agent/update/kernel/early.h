@@ -16,13 +16,15 @@ typedef struct {
 } Early;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Early, record_free)
 
-/* *RET_EARLY stays NULL if there is no early work on the host. */
-G_GNUC_WARN_UNUSED_RESULT bool early_load(const Root *root, Early **ret_early, GError **error);
+/* NULL if there is no early work on the host, or no record of it can be read. A damaged journal reads as incomplete. */
+Early *early_load(const Root *root);
 bool early_exists(const Root *root);
 /* Takes the kernels that it has installed out of RELEASES, which may be NULL. */
 void early_leave_out(const Root *root, GPtrArray *releases);
 
-/* If EARLY is complete, nobody has removed its kernels, and SET still has all of its packages, marks those as `early`.
+/*
+ * Whether an update to SET can go on from EARLY: that is complete, nobody has removed its kernels, and SET still has
+ * all of its packages. If so, this marks them in SET as `early`.
  */
 bool early_adopt(const Root *root, const Early *early, PackageSet *set);
 
@@ -30,7 +32,7 @@ bool early_adopt(const Root *root, const Early *early, PackageSet *set);
  * Marks as `early` the new kernels and what their modules need to be built. Sets *RET_POSSIBLE unless they need an
  * upgrade of something that running programs may use, so that they have to wait for the drain all the same.
  */
-G_GNUC_WARN_UNUSED_RESULT bool early_choose(const Survey *survey, bool *ret_possible, GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool early_choose(const KernelScan *scan, bool *ret_possible, GError **error);
 
 /* The marked ones of SET, or NULL. */
 PackageSet *early_select(const PackageSet *set);
@@ -44,10 +46,10 @@ bool early_is_running(const Root *root, const KernelChange *kernel);
 
 /* Undoes the early work on the host, if there is any. It can be interrupted and repeated. */
 G_GNUC_WARN_UNUSED_RESULT bool early_withdraw(const Host *host, GError **error);
-/* The same, if a kill or a power cut has interrupted it. */
+/* The same, only if a kill or a power cut has interrupted that work, or its journal is damaged. */
 G_GNUC_WARN_UNUSED_RESULT bool early_withdraw_unfinished(const Host *host, GError **error);
 
-/* Removes the journal of early work, once a transaction answers for that. */
+/* Removes the journal of early work, once a transaction has taken that work over. */
 G_GNUC_WARN_UNUSED_RESULT bool early_forget(const Root *root, GError **error);
 
 /* For when no update is open: removes the scratch space, unless early work is still to be undone. */

@@ -33,34 +33,34 @@ static void add_once(GPtrArray *array, const char *text)
 }
 
 /* A module's source and its dkms.conf can be in different packages. */
-static bool is_module_source(const Survey *survey, const char *directory)
+static bool is_module_source(const KernelScan *scan, const char *directory)
 {
-    TABLE_FOREACH (const Contents, contents, survey->incoming)
+    TABLE_FOREACH (const Contents, contents, scan->incoming)
         if (array_has_string(contents->dkms, directory))
             return true;
     g_autofree char *config = g_build_filename("/usr/src", directory, "dkms.conf", NULL);
-    return root_exists(survey->packager.host->root, config);
+    return root_exists(scan->packager.host->root, config);
 }
 
-ModuleWork *modules_plan(const Survey *survey, const char *wanted)
+ModuleWork *modules_plan(const KernelScan *scan, const char *wanted)
 {
-    if (!survey->uses_dkms)
+    if (!scan->uses_dkms)
         return NULL;
     ModuleWork *work = record_new(&MODULE_WORK_RECORD);
-    work->running = g_strdup(survey->running);
-    work->manager = g_strdup(survey->packager.manager->name);
-    array_add_copies(work->kernels, survey->arriving);
+    work->running = g_strdup(scan->running);
+    work->manager = g_strdup(scan->packager.manager->name);
+    array_add_copies(work->kernels, scan->arriving);
     add_once(work->kernels, wanted);
 
     g_autoptr(GString) identity = g_string_new(NULL);
-    ARRAY_FOREACH (const PackageChange, change, survey->set ? survey->set->changes : NULL) {
-        const Contents *new = g_hash_table_lookup(survey->incoming, change);
-        const Contents *old = g_hash_table_lookup(survey->outgoing, change);
+    ARRAY_FOREACH (const PackageChange, change, scan->set ? scan->set->changes : NULL) {
+        const Contents *new = g_hash_table_lookup(scan->incoming, change);
+        const Contents *old = g_hash_table_lookup(scan->outgoing, change);
         array_add_copies(work->headers, new ? new->headers : NULL);
         ARRAY_FOREACH (const char, directory, old ? old->sources : NULL)
             add_once(work->outgoing, directory);
         ARRAY_FOREACH (const char, directory, new ? new->sources : NULL) {
-            if (!is_module_source(survey, directory))
+            if (!is_module_source(scan, directory))
                 continue;
             add_once(work->directories, directory);
             add_once(work->files, change->new_file);
@@ -115,14 +115,21 @@ static bool has_name(const GPtrArray *modules, const char *name)
     return false;
 }
 
+static void add_staying(ModuleWork *work, Module *module)
+{
+    if (!has_name(work->leaving, module->name) && !has_name(work->staying, module->name))
+        g_ptr_array_add(work->staying, record_ref(module));
+}
+
 /* Those of the running kernel first. Then those that a kernel's hooks would build, which may hide their failures. */
 static void find_staying(const Root *root, ModuleWork *work, const GPtrArray *present)
 {
-    for (int round = 0; round < 2; round++)
-        ARRAY_FOREACH (Module, module, present)
-            if (module->release && !has_name(work->leaving, module->name) && !has_name(work->staying, module->name) &&
-                (round ? dkms_installs_by_itself(root, module) : str_equal(module->release, work->running)))
-                g_ptr_array_add(work->staying, record_ref(module));
+    ARRAY_FOREACH (Module, module, present)
+        if (module->release && str_equal(module->release, work->running))
+            add_staying(work, module);
+    ARRAY_FOREACH (Module, module, present)
+        if (module->release && dkms_installs_by_itself(root, module))
+            add_staying(work, module);
 }
 
 bool modules_unpack(const Host *host, ModuleWork *work, GError **error)
@@ -148,10 +155,10 @@ bool modules_unpack(const Host *host, ModuleWork *work, GError **error)
     return true;
 }
 
-bool modules_mute(const Host *host, const ModuleWork *work, GError **error)
+bool modules_hide_leaving(const Host *host, const ModuleWork *work, GError **error)
 {
     ARRAY_FOREACH (const Module, module, work ? work->leaving : NULL)
-        if (!dkms_mute(host->root, module, error))
+        if (!dkms_hide(host->root, module, error))
             return false;
     return true;
 }
@@ -165,8 +172,8 @@ static bool install_each(const Host *host, const GPtrArray *modules, const char 
     return true;
 }
 
-/* A kernel that needs the modules and will never have headers is due too, so that this fails before the drain. */
-static bool is_due(const Root *root, const ModuleWork *work, const char *release)
+/* Whether to build for RELEASE now. A kernel that will never get headers counts, so that it fails before the drain. */
+static bool is_time_to_build(const Root *root, const ModuleWork *work, const char *release)
 {
     return dkms_has_headers(root, release) ||
            (array_has_string(work->kernels, release) && kernels_image_size(root, release) &&
@@ -178,7 +185,7 @@ bool modules_install_staying(const Host *host, const ModuleWork *work, GPtrArray
     if (work && !dkms_end_overrides(host->root, error))
         return false;
     ARRAY_FOREACH (const char, release, work ? work->kernels : NULL)
-        if (is_due(host->root, work, release) && !install_each(host, work->staying, release, notices, error))
+        if (is_time_to_build(host->root, work, release) && !install_each(host, work->staying, release, notices, error))
             return false;
     return true;
 }
@@ -210,7 +217,8 @@ bool modules_build_arriving(const Host *host, const ModuleWork *work, GPtrArray 
             continue;
         }
         ARRAY_FOREACH (const char, release, releases)
-            if (is_due(host->root, work, release) && !dkms_build_aside(host, module, release, work->scratch, error))
+            if (is_time_to_build(host->root, work, release) &&
+                !dkms_build_aside(host, module, release, work->scratch, error))
                 return false;
     }
     return true;
@@ -260,7 +268,7 @@ bool modules_start_undo(const Host *host, const ModuleWork *work, GError **error
     return true;
 }
 
-/* That script ran under the new kernel, and so has not built for the old one. */
+/* The old package's script ran under the new kernel, and so has not built for the old one. */
 bool modules_finish_undo(const Host *host, const ModuleWork *work, GPtrArray *notices, GError **error)
 {
     ARRAY_FOREACH (const Module, module, work ? work->leaving : NULL) {

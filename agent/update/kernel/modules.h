@@ -6,7 +6,7 @@
 #pragma once
 
 #include "agent/update/kernel/dkms.h"
-#include "agent/update/kernel/survey.h"
+#include "agent/update/kernel/scan.h"
 
 typedef struct {
     GPtrArray *kernels; /* the releases that need the modules: the new ones, and the one that is to boot */
@@ -27,15 +27,14 @@ typedef struct {
 extern const RecordType MODULE_WORK_RECORD;
 
 /* NULL if there is nothing to do. WANTED is the kernel that is to boot, if that is not the running one. */
-ModuleWork *modules_plan(const Survey *survey, const char *wanted);
+ModuleWork *modules_plan(const KernelScan *scan, const char *wanted);
 
-/* In their order. All take NULL for WORK, and can be repeated. */
+/* These are called in this order. All take NULL for WORK, and can be repeated. */
 
 G_GNUC_WARN_UNUSED_RESULT bool modules_unpack(const Host *host, ModuleWork *work, GError **error);
-/* Before a kernel is installed: its hooks must not build a source that is about to go, which may not know that kernel.
- */
-G_GNUC_WARN_UNUSED_RESULT bool modules_mute(const Host *host, const ModuleWork *work, GError **error);
-/* Not for a kernel that is yet to come, or whose headers are. It ends the muting. */
+/* Keeps a new kernel's hooks from building a source that is about to go, which may not compile for that kernel. */
+G_GNUC_WARN_UNUSED_RESULT bool modules_hide_leaving(const Host *host, const ModuleWork *work, GError **error);
+/* Ends the hiding, and builds the unchanged modules for each kernel that is installed by now, with its headers. */
 G_GNUC_WARN_UNUSED_RESULT bool modules_install_staying(const Host *host, const ModuleWork *work, GPtrArray *notices,
                                                        GError **error);
 G_GNUC_WARN_UNUSED_RESULT bool modules_build_arriving(const Host *host, const ModuleWork *work, GPtrArray *notices,

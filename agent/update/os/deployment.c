@@ -3,7 +3,6 @@
 
 #include "agent/update/os/extensions_repo.h"
 #include "agent/update/os/ostree.h"
-#include "agent/update/os/pull_secret.h"
 
 #define TIMEOUT (2 * HOUR)
 #define DEFAULT_KERNEL "kernel", "kernel-core", "kernel-modules", "kernel-modules-core", "kernel-modules-extra"
@@ -14,6 +13,7 @@ static const RecordField deployment_fields[] = {
     RECORD_FIELD(Deployment, image_signed, "imageSigned", BOOL),
     RECORD_FIELD(Deployment, install, "install", STRINGS),
     RECORD_FIELD(Deployment, uninstall, "uninstall", STRINGS),
+    RECORD_FIELD(Deployment, renew, "renew", STRINGS),
     RECORD_FIELD(Deployment, extensions_image, "extensionsImage", STRING),
     RECORD_FIELD(Deployment, old_kernel, "oldKernel", STRINGS),
     RECORD_FIELD(Deployment, restore, "restore", STRINGS),
@@ -26,8 +26,8 @@ const RecordType DEPLOYMENT_RECORD = {sizeof(Deployment), deployment_fields};
 
 bool deployment_changes_packages(const Deployment *deployment)
 {
-    return deployment->install->len || deployment->uninstall->len || deployment->restore->len ||
-           deployment->new_kernel->len;
+    return deployment->install->len || deployment->uninstall->len || deployment->renew->len ||
+           deployment->restore->len || deployment->new_kernel->len;
 }
 
 bool deployment_is_new(const Deployment *deployment)
@@ -45,8 +45,7 @@ static bool run_rpm_ostree(const Host *host, const char *const *words, Packages 
 {
     g_autoptr(GPtrArray) argv = array_new(g_free);
     g_ptr_array_add(argv, g_strdup("rpm-ostree"));
-    STRV_FOREACH (word, words)
-        g_ptr_array_add(argv, g_strdup(word));
+    array_add_strv(argv, words);
     array_add_copies(argv, packages.operands);
     ARRAY_FOREACH (const char, package, packages.install)
         g_ptr_array_add(argv, g_strconcat("--install=", package, NULL));
@@ -74,6 +73,15 @@ static bool layer(const Host *host, const Deployment *deployment, const char *op
     return !packages.uninstall->len || run_rpm_ostree(host, STRV("uninstall"), (Packages){packages.uninstall}, error);
 }
 
+/* rpm-ostree removes packages before it adds any, so naming one on both sides has it fetched anew. */
+static GPtrArray *with_renewed(const GPtrArray *packages, const Deployment *deployment)
+{
+    GPtrArray *both = array_new(g_free);
+    array_add_copies(both, packages);
+    array_add_copies(both, deployment->renew);
+    return both;
+}
+
 static bool download(const Host *host, const Deployment *deployment, GError **error)
 {
     /* bootc cannot fetch an image without staging it. The image stays in the repository when that is dropped. */
@@ -83,13 +91,12 @@ static bool download(const Host *host, const Deployment *deployment, GError **er
                 ostree_return_to(host, deployment->from, error));
 
     /* `override` cannot download only. A second kernel is no conflict until the deployment is put together. */
-    g_autoptr(GPtrArray) coming = array_new(g_free);
-    g_autoptr(GPtrArray) going = array_new(g_free);
-    array_add_copies(coming, deployment->install);
-    array_add_copies(going, deployment->uninstall);
-    bool swaps = !array_strings_equal(deployment->old_kernel, deployment->new_kernel);
-    array_add_copies(coming, swaps ? deployment->new_kernel : NULL);
-    array_add_copies(going, swaps ? deployment->old_kernel : NULL);
+    g_autoptr(GPtrArray) coming = with_renewed(deployment->install, deployment);
+    g_autoptr(GPtrArray) going = with_renewed(deployment->uninstall, deployment);
+    if (!deployment->image || !array_strings_equal(deployment->old_kernel, deployment->new_kernel)) {
+        array_add_copies(coming, deployment->new_kernel);
+        array_add_copies(going, deployment->old_kernel);
+    }
     return (!deployment->image && !coming->len) ||
            layer(host, deployment, "--download-only", (Packages){NULL, coming, going}, error);
 }
@@ -101,11 +108,12 @@ static bool stage(const Host *host, const Deployment *deployment, GError **error
 
     /* Each command prunes the packages that its deployment does not use, so only a lone one can rely on the cache. */
     bool resets = deployment->restore->len;
+    g_autoptr(GPtrArray) coming = with_renewed(deployment->install, deployment);
+    g_autoptr(GPtrArray) going = with_renewed(deployment->uninstall, deployment);
     bool cached = !deployment->sources_change && !resets && !deployment->new_kernel->len;
     return (!resets || run_rpm_ostree(host, STRV("override", "reset"),
                                       (Packages){deployment->restore, .uninstall = deployment->old_kernel}, error)) &&
-           layer(host, deployment, cached ? "--cache-only" : NULL,
-                 (Packages){NULL, deployment->install, deployment->uninstall}, error) &&
+           layer(host, deployment, cached ? "--cache-only" : NULL, (Packages){NULL, coming, going}, error) &&
            (!deployment->new_kernel->len || run_rpm_ostree(host, STRV("override", "remove", DEFAULT_KERNEL),
                                                            (Packages){.install = deployment->new_kernel}, error));
 }
@@ -121,7 +129,7 @@ static bool with_sources(const Host *host, const Deployment *deployment, PullSec
 {
     if (!deployment_is_new(deployment))
         return true;
-    bool done = pull_secret_lend(host->root, secrets.kubelets, secrets.hosts, error) &&
+    bool done = pull_secret_lend(host->root, secrets, error) &&
                 (!deployment->extensions_image ||
                  extensions_repo_add(host, deployment->extensions_image, work == download, error)) &&
                 work(host, deployment, error);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/update/host/host.h"
+#include "agent/update/os/pull_secret.h"
 #include "common/util/record.h"
 
 /* What differs from the booted deployment. Anything but another image needs rpm-ostree. */
@@ -12,6 +13,7 @@ typedef struct {
     bool image_signed;
     GPtrArray *install;
     GPtrArray *uninstall;
+    GPtrArray *renew;       /* layered packages that are taken from a new image of extensions */
     char *extensions_image; /* where packages come from; NULL for the host's own repositories */
     bool by_bootc;          /* only bootc takes an image's own kernel arguments and bound images */
     bool sources_change;    /* the update also changes where or how the host fetches */
@@ -27,12 +29,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Deployment, record_free)
 
 bool deployment_changes_packages(const Deployment *deployment);
 bool deployment_is_new(const Deployment *deployment);
-
-/* The texts of the pull secrets; see pull_secret.h. */
-typedef struct {
-    const char *kubelets;
-    const char *hosts;
-} PullSecrets;
 
 /* Fetches all that it needs. What boots next stays as it is. */
 G_GNUC_WARN_UNUSED_RESULT bool deployment_download(const Host *host, const Deployment *deployment, PullSecrets secrets,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* CoreOS has no rpm repositories. Its extensions and kernels come in a container image, which is one for a while. */
+/* CoreOS has no rpm repositories. Its extensions come in a container image, which Refit offers as a repository. */
 #pragma once
 
 #include "agent/update/host/host.h"

@@ -113,7 +113,7 @@ bool ostree_switch_with_bootc(const Host *host, const char *image, bool image_si
                     2 * HOUR, NULL, error);
 }
 
-static bool pass_over_next(const Host *host, const OstreeStatus *status, GError **error)
+static bool skip_next_deployment(const Host *host, const OstreeStatus *status, GError **error)
 {
     /* ostree first: rpm-ostree would also prune the image, and bootc's rollback needs an earlier deployment. */
     if (status->staged && runner_can_run(&host->runner, "ostree"))
@@ -132,7 +132,7 @@ bool ostree_return_to(const Host *host, const char *deployment, GError **error)
         g_autoptr(OstreeStatus) status = ostree_status(host, error);
         if (!status || (str_equal(status->next, deployment) && (!status->staged || round)))
             return status != NULL;
-        if (!pass_over_next(host, status, error))
+        if (!skip_next_deployment(host, status, error))
             return false;
     }
     return fail(error, ERROR_NOT_IN_EFFECT, "cannot make %s the next deployment to boot", deployment);

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/update/os/packages.h"
-#include "common/util/cache.h"
+
 #include <sys/stat.h>
+
+#include "common/util/cache.h"
 
 #define DPKG "/var/lib/dpkg"
 
@@ -109,18 +111,4 @@ bool packages_ship(const Host *host, GHashTable **index, int handle, const char 
         }
     }
     return false;
-}
-
-GPtrArray *packages_look_up(const char *const *table, const char *wish)
-{
-    GPtrArray *packages = array_new(g_free);
-    STRV_FOREACH (row, table) {
-        g_auto(GStrv) words = g_strsplit(row, " ", -1);
-        if (str_equal(words[0], wish))
-            STRV_FOREACH (package, words + 1)
-                g_ptr_array_add(packages, g_strdup(package));
-    }
-    if (!packages->len)
-        g_ptr_array_add(packages, g_strdup(wish));
-    return packages;
 }

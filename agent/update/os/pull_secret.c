@@ -12,6 +12,12 @@
 #define OWN_FILE "refit-auth.json"
 #define LINK_SET_ASIDE "auth.json.before-refit"
 
+void pull_secrets_done(PullSecrets *secrets)
+{
+    g_free(secrets->kubelets);
+    g_free(secrets->hosts);
+}
+
 static bool links_to(int directory, const char *target)
 {
     char found[PATH_MAX] = "";
@@ -30,12 +36,12 @@ static bool add_credentials(Json *merged, const char *text, const char *whose, G
     return true;
 }
 
-bool pull_secret_lend(const Root *root, const char *kubelets, const char *hosts, GError **error)
+bool pull_secret_lend(const Root *root, PullSecrets secrets, GError **error)
 {
     pull_secret_take_back(root);
     g_autoptr(Json) merged = json_map();
-    if (!add_credentials(merged, kubelets, "the kubelet's", error) ||
-        !add_credentials(merged, hosts, "ostree's", error))
+    if (!add_credentials(merged, secrets.kubelets, "the kubelet's", error) ||
+        !add_credentials(merged, secrets.hosts, "ostree's", error))
         return false;
     if (!json_length(merged))
         return true;

@@ -10,10 +10,18 @@
 #define PULL_SECRET_OF_HOST "/etc/ostree/auth.json"
 #define PULL_SECRET_OF_IMAGE "/usr/lib/ostree/auth.json"
 
+/* The texts of the files. Either may be NULL. */
+typedef struct {
+    char *kubelets;
+    char *hosts;
+} PullSecrets;
+
+void pull_secrets_done(PullSecrets *secrets);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PullSecrets, pull_secrets_done)
+
 /*
- * Puts the credentials of the texts KUBELETS and HOSTS, of which either may be NULL, in PULL_SECRET_FILE. For a
- * registry that both have, the host's win. A file that the host's administrator has put there stays.
+ * Merges SECRETS into PULL_SECRET_FILE. For a registry that both have, the host's credentials win. A file that the
+ * host's administrator has put there stays.
  */
-G_GNUC_WARN_UNUSED_RESULT bool pull_secret_lend(const Root *root, const char *kubelets, const char *hosts,
-                                                GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool pull_secret_lend(const Root *root, PullSecrets secrets, GError **error);
 void pull_secret_take_back(const Root *root);

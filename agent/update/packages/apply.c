@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Two snapshots go with a run of the manager. The set's own has the packages' config files from before the first run,
- * and its existence says that there is something to undo. The guard has the config's files, for the length of one run.
+ * Two snapshots protect files from the package manager. The one named for the set has the packages' config files from
+ * before the first run; while it exists, there is something to undo. The one named GUARD has the files that Refit
+ * manages, and lasts for one run of the manager.
  */
 #include "agent/update/packages/apply.h"
 
@@ -23,22 +24,22 @@ static bool save_configs(const Packager *packager, const PackageSet *set, GError
     ARRAY_FOREACH (const char, path, set->configs) {
         if (!table_get(managed, path))
             g_ptr_array_add(paths, g_strdup(path));
-        STRV_FOREACH (suffix, packager->manager->beside)
+        STRV_FOREACH (suffix, packager->manager->config_suffixes)
             g_ptr_array_add(paths, g_strconcat(path, suffix, NULL));
     }
     ARRAY_FOREACH (const char, path, set->managed)
-        g_ptr_array_add(paths, g_strconcat(path, packager->manager->beside[0], NULL));
+        g_ptr_array_add(paths, g_strconcat(path, packager->manager->config_suffixes[0], NULL));
     return snapshot_exists(root, set->id) || snapshot_take(root, set->id, paths, error);
 }
 
-/* A guard that is still there is from a run that was cut short. The switched files may have been undone since. */
-static bool raise_guard(const Host *host, const PackageSet *set, GError **error)
+/* A run that was cut short has left its snapshot. That is out of date for the switched files, which may be undone. */
+static bool save_managed_files(const Host *host, const PackageSet *set, GError **error)
 {
     return snapshot_restore(host, GUARD, (Restoring){set->switched}, error) &&
            snapshot_take(host->root, GUARD, set->managed, error);
 }
 
-static bool lower_guard(const Host *host, const char *suffix, GError **error)
+static bool restore_managed_files(const Host *host, const char *suffix, GError **error)
 {
     return snapshot_restore(host, GUARD, (Restoring){.suffix = suffix}, error) &&
            snapshot_discard(host->root, GUARD, error);
@@ -121,10 +122,10 @@ static bool apply(const Host *host, const PackageSet *set, bool late, GError **e
         packager_open_for(&packager, host, set, error) ? list_due(&packager, set, late, error) : NULL;
     if (!due || !due->len)
         return due != NULL;
-    if (!save_configs(&packager, set, error) || !raise_guard(host, set, error))
+    if (!save_configs(&packager, set, error) || !save_managed_files(host, set, error))
         return false;
     bool applied = packager.manager->apply(&packager, due, error);
-    return lower_guard(host, packager.manager->beside[0], applied ? error : NULL) && applied &&
+    return restore_managed_files(host, packager.manager->config_suffixes[0], applied ? error : NULL) && applied &&
            read_back(&packager, due, false, error) && (late || set_marks(&packager, due, false, error)) &&
            flush(host->root, error);
 }
@@ -162,7 +163,7 @@ bool package_set_verify(const Host *host, const PackageSet *set, GError **error)
                          read_back(&packager, due, false, error));
 }
 
-/* The changes to take back. Only a package that came after the plan can keep one of the new ones. */
+/* The changes to take back. A new package stays if it is needed by one that someone has installed since the plan. */
 static GPtrArray *list_undone(const Packager *packager, const PackageSet *set, GPtrArray *notices, GError **error)
 {
     g_autoptr(GHashTable) installed = packager->manager->list_installed(packager, error);
@@ -215,10 +216,10 @@ bool package_set_revert(const Host *host, const PackageSet *set, GPtrArray *noti
                                        ? list_undone(&packager, set, notices, error)
                                        : NULL;
     /* The config files first too, so that the old scripts find them, and dpkg forgets those that were new. */
-    return changes && raise_guard(host, set, error) &&
+    return changes && save_managed_files(host, set, error) &&
            snapshot_restore(host, set->id, (Restoring){.notices = notices}, error) &&
            revert_packages(&packager, changes, error) && snapshot_restore(host, set->id, (Restoring){0}, error) &&
-           lower_guard(host, NULL, error) && read_back(&packager, changes, true, error) &&
+           restore_managed_files(host, NULL, error) && read_back(&packager, changes, true, error) &&
            set_marks(&packager, changes, true, error) && flush(host->root, error) &&
            snapshot_discard(host->root, set->id, error);
 }

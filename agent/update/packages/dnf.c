@@ -2,7 +2,7 @@
 /* dnf resolves, downloads and checks signatures, with a cache of its own. rpm does the rest. */
 #include "agent/update/packages/dnf.h"
 
-#include "agent/update/os/packages.h"
+#include "agent/update/os/extensions.h"
 #include "agent/update/packages/repositories.h"
 #include "agent/update/packages/rpm.h"
 #include "common/util/text.h"
@@ -11,10 +11,10 @@
 
 static GPtrArray *translate(const Packager *packager, const char *wish, GError **error)
 {
-    return packages_look_up(STRV(RPM_EXTENSION_ROWS,
-                                 "realtime kernel-rt kernel-rt-core kernel-rt-modules kernel-rt-modules-extra",
-                                 "64k-pages kernel-64k kernel-64k-core kernel-64k-modules kernel-64k-modules-extra"),
-                            wish);
+    return extensions_look_up(STRV(RPM_EXTENSION_ROWS,
+                                   "realtime kernel-rt kernel-rt-core kernel-rt-modules kernel-rt-modules-extra",
+                                   "64k-pages kernel-64k kernel-64k-core kernel-64k-modules kernel-64k-modules-extra"),
+                              wish);
 }
 
 static GHashTable *list_automatic(const Packager *packager, GError **error)
@@ -43,7 +43,7 @@ static bool mark(const Packager *packager, const GPtrArray *names, bool automati
         NULL, error);
 }
 
-/* What every run for REQUEST has. No old kernel is removed to make room, and no package that became unused. */
+/* The options of every run for REQUEST. No old kernel is removed to make room, and no package that became unused. */
 static GPtrArray *options_for(const Packager *packager, const PackageRequest *request, GError **error)
 {
     static const char *const places[][2] = {{"--setopt=reposdir=", "/etc/yum.repos.d"},
@@ -63,7 +63,9 @@ static GPtrArray *options_for(const Packager *packager, const PackageRequest *re
     if (!repositories_begin(packager, request, error))
         return NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(places) && !request->offline; i++) {
-        if (!repositories_change(request, places[i][1]) && (i || !repositories_change(request, "/etc/pki")))
+        /* The repositories name their keys, so a new key needs a copy of them too. */
+        bool has_new_key = str_equal(places[i][1], "/etc/yum.repos.d") && repositories_change(request, "/etc/pki");
+        if (!has_new_key && !repositories_change(request, places[i][1]))
             continue;
         g_autofree char *copy = repositories_copy(packager, request, places[i][1], error);
         if (!copy)
@@ -73,17 +75,36 @@ static GPtrArray *options_for(const Packager *packager, const PackageRequest *re
     return g_steal_pointer(&options);
 }
 
-/* The words are OPTIONS, EXTRA and MORE. The output has standard error in it. */
-static char *ask(const Packager *packager, const GPtrArray *options, const char *const *extra, const GPtrArray *more,
-                 ErrorCode code, GError **error)
+/*
+ * dnf imports a repository's key in order to check a signature. The host would trust that key for good, even if the
+ * update were refused or withdrawn. dnf imports it again whenever it needs it.
+ */
+static bool forget_imported_keys(const Packager *packager, const char *output, GError **error)
+{
+    g_autoptr(GRegex) pattern = g_regex_new("^Importing GPG key 0x([0-9A-F]{8}):\n(?: .*\n)*Key imported successfully",
+                                            G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    for (g_regex_match(pattern, output, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL)) {
+        g_autofree char *id = g_match_info_fetch(match, 1);
+        g_autofree char *key = g_strconcat("gpg-pubkey-", id, NULL);
+        str_take(&key, g_ascii_strdown(key, -1));
+        if (!packager_await(packager, error) || !packager_run(packager, STRV("rpm", "--erase", key), NULL, NULL, error))
+            return false;
+    }
+    return true;
+}
+
+/* Runs dnf with OPTIONS, EXTRA and MORE, and returns its output, standard error included. */
+static char *run_dnf(const Packager *packager, const GPtrArray *options, const char *const *extra,
+                     const GPtrArray *more, ErrorCode code, GError **error)
 {
     g_autoptr(GPtrArray) words = array_new(g_free);
     array_add_copies(words, options);
     array_add_strv(words, extra);
     array_add_copies(words, more);
     bool failed = false;
-    g_autofree char *output = NULL;
-    if (!packager_run_command(packager, (Command){.argv = STRV("dnf"), .ret_failed = &failed}, words, &output, error))
+    g_autofree char *output = packager_try(packager, STRV("dnf"), words, &failed, error);
+    if (!output || !forget_imported_keys(packager, output, error))
         return NULL;
     g_autofree char *said = failed ? packager_quote(packager, output) : NULL;
     return failed ? fail_null(error, code, "dnf: %s", said) : g_steal_pointer(&output);
@@ -128,54 +149,36 @@ static void read_table(GPtrArray *changes, const char *output, GHashTable *insta
     }
 }
 
-/* dnf can only lift all holds at once, so a request with ignoreHold takes two passes. */
-typedef enum {
-    PASS_PLAIN,  /* the wishes that respect holds, and the upgrade */
-    PASS_LIFTED, /* all wishes, with no holds */
-    PASS_NAMES,  /* only whether an `exclude` hides one of the wishes that respect it */
-} Pass;
-
-static char *script_for(const Packager *packager, const PackageRequest *request, Pass pass)
+/* Commands for dnf's shell, since no single command of dnf installs, removes and upgrades. */
+static char *script_for(const Packager *packager, const GPtrArray *wishes, const char *end)
 {
     g_autoptr(GString) installs = g_string_new(NULL);
     g_autoptr(GString) removals = g_string_new(NULL);
-    ARRAY_FOREACH (const PackageWish, wish, request->wishes) {
+    ARRAY_FOREACH (const PackageWish, wish, wishes) {
         GString *line = wish->absent ? removals : installs;
         g_autofree char *path = wish->file ? packager_path(packager, wish->file) : NULL;
         g_autofree char *word =
             path ? g_shell_quote(path) : g_strconcat(wish->name, wish->version ? "-" : NULL, wish->version, NULL);
-        if (pass == PASS_LIFTED || !wish->ignores_hold)
-            g_string_append_printf(line, "%s %s", line->len ? "" : wish->absent ? "remove" : "install", word);
+        if (!line->len)
+            g_string_append(line, wish->absent ? "remove" : "install");
+        g_string_append_printf(line, " %s", word);
     }
-    /* One shell, since no single command installs, removes and upgrades. */
-    return g_strdup_printf("%s\n%s\n%s\n%s\n", installs->str, removals->str,
-                           request->upgrades && pass == PASS_PLAIN ? "upgrade" : "",
-                           pass == PASS_NAMES ? "exit" : "run");
+    return g_strdup_printf("%s\n%s\n%s\n", installs->str, removals->str, end);
 }
 
-/* Adds to CHANGES. */
-static bool simulate(const Packager *packager, const PackageRequest *request, const GPtrArray *options, Pass pass,
-                     GHashTable *installed, GPtrArray *changes, char **ret_said, GError **error)
-{
-    bool lifts_holds = pass == PASS_LIFTED;
-    g_autoptr(GPtrArray) more = array_new(g_free);
-    array_add_strv(more, lifts_holds ? WITHOUT_HOLDS : NULL);
-    ARRAY_FOREACH (const InstalledPackage, package, request->frozen)
-        g_ptr_array_add(more, g_strconcat("--exclude=", package->name, NULL));
-    ARRAY_FOREACH (const PackageWish, wish, request->wishes)
-        if (wish->ignores_hold && !lifts_holds)
-            g_ptr_array_add(more, g_strconcat("--exclude=", wish->name, NULL));
+/* What the simulations for one request share. */
+typedef struct {
+    const Packager *packager;
+    const PackageRequest *request;
+    const GPtrArray *options;
+    GHashTable *installed;
+    GPtrArray *changes; /* each adds to these */
+    char **ret_said;
+} Simulation;
 
-    g_autofree char *text = script_for(packager, request, pass);
-    g_autofree char *script = repositories_write(packager, request, "script", text, error);
-    if (!script)
-        return false;
-    array_add_strv(more, STRV("shell", script));
-    g_autofree char *output = ask(packager, options, STRV("--assumeno", "--setopt=*.metadata_expire=-1"), more,
-                                  ERROR_PACKAGE_UNAVAILABLE, error);
-    if (!output)
-        return false;
-    /* The shell succeeds whatever its commands do. */
+/* The shell exits with 0 whatever its commands do, so only its OUTPUT tells. */
+static bool check_output(const Simulation *simulation, const char *output, GError **error)
+{
     g_autoptr(GRegex) faults = g_regex_new("^(No match|All matches|Error(?!: Operation aborted)| *Problem|  - ).*$",
                                            G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
@@ -187,9 +190,58 @@ static bool simulate(const Packager *packager, const PackageRequest *request, co
     }
     g_autofree char *said = text_join(lines, " ");
     if (*said)
-        str_take(ret_said, packager_quote(packager, said));
-    read_table(changes, output, installed);
-    return !failed || fail(error, ERROR_PACKAGE_UNAVAILABLE, "dnf: %s", *ret_said);
+        str_take(simulation->ret_said, packager_quote(simulation->packager, said));
+    return !failed || fail(error, ERROR_PACKAGE_UNAVAILABLE, "dnf: %s", *simulation->ret_said);
+}
+
+/* Asks dnf's shell for WISHES, and then gives it the commands in END. It changes nothing. */
+static bool simulate(const Simulation *simulation, const GPtrArray *wishes, const char *end, bool lifts_holds,
+                     GError **error)
+{
+    const Packager *packager = simulation->packager;
+    const PackageRequest *request = simulation->request;
+    g_autoptr(GPtrArray) more = array_new(g_free);
+    array_add_strv(more, lifts_holds ? WITHOUT_HOLDS : NULL);
+    ARRAY_FOREACH (const InstalledPackage, package, request->frozen)
+        g_ptr_array_add(more, g_strconcat("--exclude=", package->name, NULL));
+    ARRAY_FOREACH (const PackageWish, wish, request->wishes)
+        if (wish->ignores_hold && !lifts_holds)
+            g_ptr_array_add(more, g_strconcat("--exclude=", wish->name, NULL));
+
+    g_autofree char *text = script_for(packager, wishes, end);
+    g_autofree char *script = repositories_write(packager, request, "script", text, error);
+    if (!script)
+        return false;
+    array_add_strv(more, STRV("shell", script));
+    g_autofree char *output =
+        run_dnf(packager, simulation->options, STRV("--assumeno", "--setopt=*.metadata_expire=-1"), more,
+                ERROR_PACKAGE_UNAVAILABLE, error);
+    if (!output || !check_output(simulation, output, error))
+        return false;
+    read_table(simulation->changes, output, simulation->installed);
+    return true;
+}
+
+/* dnf can only lift all holds at once. This asks, with the holds in force, for each change that must respect them. */
+static bool check_other_holds(const Simulation *simulation, GError **error)
+{
+    g_autoptr(GHashTable) wishes = package_wishes_index(simulation->request->wishes);
+    g_autoptr(GPtrArray) others = package_wishes_new();
+    ARRAY_FOREACH (const PackageChange, change, simulation->changes) {
+        const PackageWish *wish = table_get(wishes, change->name);
+        /* resolve.c has its own words for a removal that nobody asked for, and for a version lock. */
+        const InstalledPackage *package = installed_get(simulation->installed, change->name);
+        if (wish ? wish->ignores_hold : !change->to || (package && package->held))
+            continue;
+        g_autofree char *label = rpm_label(change, change->to ?: change->from);
+        PackageWish *other = package_wishes_add(others, label, NULL, NULL);
+        other->absent = !change->to;
+        other->file = wish ? g_strdup(wish->file) : NULL;
+    }
+    if (!others->len || simulate(simulation, others, "exit", false, error))
+        return true;
+    error_recode(error, ERROR_PACKAGE_CONFLICT);
+    return fail_prefix(error, "ignoreHold covers only its own package, so each other one needs an entry with it too: ");
 }
 
 static void drop_repeats(GPtrArray *changes)
@@ -204,33 +256,41 @@ static void drop_repeats(GPtrArray *changes)
     }
 }
 
-/* An upgrade from nowhere would count as done. With no repository, dnf prints no heading. */
+/* With no repository, an upgrade would change nothing and still count as done. dnf then prints no heading. */
 static bool check_repositories(const Packager *packager, const GPtrArray *options, GError **error)
 {
-    g_autofree char *listed = ask(packager, options, STRV("repolist"), NULL, ERROR_PACKAGE_UNAVAILABLE, error);
+    g_autofree char *listed = run_dnf(packager, options, STRV("repolist"), NULL, ERROR_PACKAGE_UNAVAILABLE, error);
     return listed && (strstr(listed, "repo id") || fail(error, ERROR_PACKAGE_UNAVAILABLE,
                                                         "upgrade: this host has no dnf repository to upgrade from"));
+}
+
+static bool refresh(const Packager *packager, const PackageRequest *request, const GPtrArray *options, GError **error)
+{
+    g_autofree char *output =
+        run_dnf(packager, options, STRV("-y", "--refresh", "makecache"), NULL, ERROR_DOWNLOAD_FAILED, error);
+    return output && (!request->upgrades || check_repositories(packager, options, error));
 }
 
 static GPtrArray *resolve(const Packager *packager, const PackageRequest *request, GHashTable *installed,
                           char **ret_said, GError **error)
 {
     g_autoptr(GPtrArray) options = options_for(packager, request, error);
-    bool refreshes = options && request->refreshes && !request->offline;
-    g_autofree char *refreshed =
-        refreshes ? ask(packager, options, STRV("-y", "--refresh", "makecache"), NULL, ERROR_DOWNLOAD_FAILED, error)
-                  : NULL;
-    if (!options || (refreshes && (!refreshed || (request->upgrades && !check_repositories(packager, options, error)))))
+    if (!options || (request->refreshes && !request->offline && !refresh(packager, request, options, error)))
         return NULL;
 
-    guint lifting = 0;
-    ARRAY_FOREACH (const PackageWish, wish, request->wishes)
-        lifting += wish->ignores_hold;
-    Pass second = !lifting || request->upgrades ? PASS_PLAIN : PASS_NAMES;
+    g_autoptr(GPtrArray) respecting = g_ptr_array_new();
+    ARRAY_FOREACH (PackageWish, wish, request->wishes)
+        if (!wish->ignores_hold)
+            g_ptr_array_add(respecting, wish);
+    bool lifts_holds = respecting->len < request->wishes->len;
+
     g_autoptr(GPtrArray) changes = array_new(record_free);
-    if ((lifting && !simulate(packager, request, options, PASS_LIFTED, installed, changes, ret_said, error)) ||
-        ((second == PASS_PLAIN || lifting < request->wishes->len) &&
-         !simulate(packager, request, options, second, installed, changes, ret_said, error)))
+    Simulation simulation = {packager, request, options, installed, changes, ret_said};
+    if (lifts_holds &&
+        (!simulate(&simulation, request->wishes, "run", true, error) || !check_other_holds(&simulation, error)))
+        return NULL;
+    if ((!lifts_holds || request->upgrades) &&
+        !simulate(&simulation, respecting, request->upgrades ? "upgrade\nrun" : "run", false, error))
         return NULL;
     drop_repeats(changes);
     return g_steal_pointer(&changes);
@@ -251,8 +311,8 @@ static bool download(const Packager *packager, const PackageRequest *request, co
                                                        : rpm_label(change, old ? change->from : change->to));
     g_autoptr(GPtrArray) options = options_for(packager, request, error);
     g_autofree char *output =
-        options ? ask(packager, options, STRV("-y", "--downloadonly", "--setopt=*.metadata_expire=-1"), more,
-                      ERROR_DOWNLOAD_FAILED, old ? NULL : error)
+        options ? run_dnf(packager, options, STRV("-y", "--downloadonly", "--setopt=*.metadata_expire=-1"), more,
+                          ERROR_DOWNLOAD_FAILED, old ? NULL : error)
                 : NULL;
     /* What a failed run has left may be cut short, or have a bad signature. */
     if (!output)
@@ -271,7 +331,7 @@ static bool download(const Packager *packager, const PackageRequest *request, co
 
 const PackageManager PACKAGES_DNF = {.name = "dnf",
                                      .suffix = ".rpm",
-                                     .beside = STRV(".rpmnew", ".rpmsave", ".rpmorig"),
+                                     .config_suffixes = STRV(".rpmnew", ".rpmsave", ".rpmorig"),
                                      .databases =
                                          STRV("/var/lib/rpm/rpmdb.sqlite", "/usr/lib/sysimage/rpm/rpmdb.sqlite"),
                                      .settings = STRV("/etc/yum.repos.d", "/etc/dnf", "/etc/pki/rpm-gpg"),

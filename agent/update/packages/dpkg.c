@@ -25,22 +25,42 @@ char *deb_name(const char *package, const char *architecture, const char *native
     return g_strconcat(package, foreign ? ":" : NULL, architecture, NULL);
 }
 
-char *dpkg_architecture(const Packager *packager, GError **error)
+/* It is that of the package dpkg, and reading that saves starting a program. */
+static char *find_architecture(const Packager *packager, const char *status, GError **error)
 {
-    char *native = NULL;
-    return packager_run(packager, STRV("dpkg", "--print-architecture"), NULL, &native, error) ? native : NULL;
+    const char *own = status ? strstr(status, "\nPackage: dpkg\n") : NULL;
+    char *native = own ? deb_field(own, "Architecture") : NULL;
+    return native || packager_run(packager, STRV("dpkg", "--print-architecture"), NULL, &native, error) ? native : NULL;
 }
 
-/* From dpkg-query, which also reads the journal of a run that was cut short. */
+char *dpkg_architecture(const Packager *packager, GError **error)
+{
+    g_autofree char *status = root_read_text(packager->host->root, DPKG_STATUS);
+    return find_architecture(packager, status, error);
+}
+
+bool dpkg_has_journal(const Packager *packager)
+{
+    g_autoptr(GPtrArray) journal = root_list(packager->host->root, DPKG_DIRECTORY "/updates");
+    return journal->len > 0;
+}
+
+/* The status file is the whole database unless there is a journal, which only dpkg-query can merge into it. */
+static char *read_status(const Packager *packager, GError **error)
+{
+    char *status = dpkg_has_journal(packager) ? NULL : root_read_text(packager->host->root, DPKG_STATUS);
+    return status || packager_run(packager, STRV("dpkg-query", "--status"), NULL, &status, error) ? status : NULL;
+}
+
 GHashTable *dpkg_list_stanzas(const Packager *packager, GError **error)
 {
-    g_autofree char *native = dpkg_architecture(packager, error);
-    g_autofree char *output = NULL;
-    if (!native || !packager_run(packager, STRV("dpkg-query", "--status"), NULL, &output, error))
+    g_autofree char *status = read_status(packager, error);
+    g_autofree char *native = status ? find_architecture(packager, status, error) : NULL;
+    if (!native)
         return NULL;
     GHashTable *stanzas = table_new(g_free);
-    const char *last = output + strlen(output);
-    for (char *stanza = output, *end; stanza; stanza = end ? end + 2 : NULL) {
+    const char *last = status + strlen(status);
+    for (char *stanza = status, *end; stanza; stanza = end ? end + 2 : NULL) {
         end = memmem(stanza, (size_t)(last - stanza), "\n\n", 2);
         if (end)
             *end = '\0';
@@ -73,7 +93,10 @@ bool dpkg_enters_root(const Packager *packager)
 
 char *dpkg_find_user(const Packager *packager)
 {
-    return packager_find_lock(packager, DPKG_FRONTEND_LOCK) ?: packager_find_lock(packager, DPKG_DIRECTORY "/lock") ?: packager_find_lock(packager, "/var/cache/apt/archives/lock");
+    char *user = NULL;
+    STRV_FOREACH (lock, STRV(DPKG_FRONTEND_LOCK, DPKG_DIRECTORY "/lock", "/var/cache/apt/archives/lock"))
+        user = user ?: packager_find_lock(packager, lock);
+    return user;
 }
 
 /* A Status is the selection, a flag and the state, such as "hold ok installed". */

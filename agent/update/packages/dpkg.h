@@ -17,6 +17,8 @@ char *deb_field(const char *stanza, const char *name);
 char *deb_name(const char *package, const char *architecture, const char *native);
 
 G_GNUC_WARN_UNUSED_RESULT char *dpkg_architecture(const Packager *packager, GError **error);
+/* dpkg has one while it runs, and leaves it behind if it is killed. */
+bool dpkg_has_journal(const Packager *packager);
 /* Each package that dpkg knows, to its stanza. */
 G_GNUC_WARN_UNUSED_RESULT GHashTable *dpkg_list_stanzas(const Packager *packager, GError **error);
 /* The path of the control file MEMBER, such as "list", of the package with that STANZA. */
@@ -37,8 +39,9 @@ G_GNUC_WARN_UNUSED_RESULT bool dpkg_revert(const Packager *packager, const GPtrA
 /* apt refuses to run after anyone's dpkg was cut short. */
 void dpkg_finish_interrupted(const Packager *packager);
 /*
- * After the new or the OLD files of CHANGES were installed. dpkg takes an edited config file in a rebuilt copy for the
- * package's own, and its next upgrade would overwrite that. This puts the digests as shipped back.
+ * Call this after installing the new files of CHANGES, or with OLD the old ones. A rebuilt package contains the config
+ * files as they were edited, so dpkg takes those for unedited, and its next upgrade would overwrite them. This puts
+ * the digests that the package was shipped with back into the database.
  */
 G_GNUC_WARN_UNUSED_RESULT bool dpkg_restore_digests(const Packager *packager, const GPtrArray *changes, bool old,
                                                     GError **error);

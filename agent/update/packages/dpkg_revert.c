@@ -5,7 +5,7 @@
 #include "common/util/log.h"
 #include "common/util/text.h"
 
-/* The versions that come back did work together, whatever is wrong between them on the way. */
+/* The old versions are known to work together, so conflicts on the way back to them can be ignored. */
 #define DPKG_FORCED                                                                                                    \
     "dpkg", "--force-depends,breaks,conflicts,overwrite,downgrade,hold,remove-reinstreq,remove-essential,confold",     \
         "--abort-after=1000000"
@@ -33,8 +33,7 @@ static bool run_locked(const Packager *packager, const char *action, const GPtrA
 
 void dpkg_finish_interrupted(const Packager *packager)
 {
-    g_autoptr(GPtrArray) journal = root_list(packager->host->root, DPKG_DIRECTORY "/updates");
-    if (journal->len)
+    if (dpkg_has_journal(packager))
         IGNORE_RESULT(
             packager_run(packager, STRV("dpkg", "--force-confold", "--configure", "--pending"), NULL, NULL, NULL));
 }
@@ -74,7 +73,7 @@ bool dpkg_restore_digests(const Packager *packager, const GPtrArray *changes, bo
 }
 
 /* dpkg knows nothing of the files that it was unpacking when it was killed. */
-static void remove_strays(const Packager *packager, const char *copy)
+static void remove_temporary_files(const Packager *packager, const char *copy)
 {
     g_autoptr(GPtrArray) files = copy ? dpkg_list_files(packager, copy, NULL, NULL) : NULL;
     ARRAY_FOREACH (const PackageFile, file, files) {
@@ -101,7 +100,7 @@ static void drop_removal_scripts(const Packager *packager, const GPtrArray *name
     }
 }
 
-static bool take_away(const Packager *packager, const char *action, const GPtrArray *names, GError **error)
+static bool remove_packages(const Packager *packager, const char *action, const GPtrArray *names, GError **error)
 {
     if (run_locked(packager, action, names, NULL))
         return true;
@@ -112,7 +111,7 @@ static bool take_away(const Packager *packager, const char *action, const GPtrAr
 typedef struct {
     GPtrArray *files;  /* of the old versions */
     GPtrArray *names;  /* the same packages, if they worked */
-    GPtrArray *purged; /* these two were not there before */
+    GPtrArray *purged; /* these two list packages that the update added */
     GPtrArray *removed;
     bool replaced; /* one of those may have taken over files of the old versions */
 } Undoing;
@@ -139,7 +138,7 @@ static bool list_work(const Packager *packager, const GPtrArray *changes, Undoin
         const PackageChange *change = changes->pdata[i];
         const InstalledPackage *package = table_get(installed, change->name);
         if (package && package->versions->len && !package->usable)
-            remove_strays(packager, change->new_file);
+            remove_temporary_files(packager, change->new_file);
         g_autofree char *replaces =
             package && !change->from ? deb_field(table_get(stanzas, change->name), "Replaces") : NULL;
         undoing->replaced |= replaces != NULL;
@@ -166,8 +165,8 @@ static bool revert(const Packager *packager, const GPtrArray *changes, GError **
         return false;
     /* The old versions first, since the new ones may not even run without what came with them. */
     bool unpacked = run_locked(packager, "--unpack", undoing.files, NULL);
-    if (!take_away(packager, "--purge", undoing.purged, error) ||
-        !take_away(packager, "--remove", undoing.removed, error) ||
+    if (!remove_packages(packager, "--purge", undoing.purged, error) ||
+        !remove_packages(packager, "--remove", undoing.removed, error) ||
         ((undoing.replaced || !unpacked) && !run_locked(packager, "--unpack", undoing.files, error)) ||
         !run_locked(packager, "--configure", undoing.names, error))
         return false;

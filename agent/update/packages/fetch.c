@@ -5,15 +5,18 @@
 #include "agent/update/store/store.h"
 #include "common/config/unit_file.h"
 
-/* What the boot, the kernel, systemd or the programs that run now read without being told to. */
+/* A new file here takes effect by itself: the boot, the kernel, systemd or a running program reads it. */
 #define SYSTEM_PATHS                                                                                                   \
     "^/boot/|^(/usr)?(/lib|/lib64|/etc)/(modules|firmware|systemd|udev|modprobe[.]d|modules-load[.]d|sysctl[.]d|"      \
     "binfmt[.]d|dracut|kernel|init[.]d|rc[.]d|grub[.]d|default/grub|initramfs-tools|pam[.]d|security|ld[.]so|"         \
     "NetworkManager|network|netplan|cni|containerd|crio)|^/usr/share/(initramfs-tools|pam-configs|selinux)/|"          \
     "^/opt/cni/|^/usr/src/.*/dkms[.]conf$"
 
-/* Those that need the copy of their old version, or of their new one. */
-static GPtrArray *those_with(const PackageSet *set, bool old)
+/* Where kernels, their modules and headers, and the sources of modules are. */
+#define KERNEL_PATHS "^/boot/|^(/usr)?/lib/modules/|^/usr/src/"
+
+/* The changes that have a new version, or with OLD, those that still lack a copy of their old one. */
+static GPtrArray *list_to_fetch(const PackageSet *set, bool old)
 {
     GPtrArray *chosen = g_ptr_array_new();
     ARRAY_FOREACH (PackageChange, change, set->changes)
@@ -65,7 +68,8 @@ static bool keep(const Packager *packager, const PackageRequest *request, const 
     return true;
 }
 
-static bool hold_old(const Packager *packager, const PackageRequest *request, const GPtrArray *changes, GError **error)
+static bool keep_old_versions(const Packager *packager, const PackageRequest *request, const GPtrArray *changes,
+                              GError **error)
 {
     if (changes->len && !request->offline && !packager->manager->download(packager, request, changes, true, error))
         return false;
@@ -101,7 +105,7 @@ static void arrivals_done(Arrivals *arrivals)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Arrivals, arrivals_done)
 
-/* A file with no size may be one that an rpm only lays claim to, such as a log. */
+/* A file with no size may be one that an rpm only owns and does not bring, such as a log. */
 static bool overwrites(const Packager *packager, const PackageRequest *request, const PackageFile *file)
 {
     return file->size && !file->is_config && !table_get(request->tree->wanted, file->path) &&
@@ -109,18 +113,21 @@ static bool overwrites(const Packager *packager, const PackageRequest *request, 
 }
 
 /* Reads what the new versions hold. SPACE may be NULL. */
-static bool survey(const Packager *packager, const PackageRequest *request, PackageSet *set, const Arrivals *arrivals,
-                   Space *space, GError **error)
+static bool scan_new_versions(const Packager *packager, const PackageRequest *request, PackageSet *set,
+                              const Arrivals *arrivals, Space *space, GError **error)
 {
     g_autoptr(GRegex) system_paths = g_regex_new(SYSTEM_PATHS, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
+    g_autoptr(GRegex) kernel_paths = g_regex_new(KERNEL_PATHS, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
     ARRAY_FOREACH (PackageChange, change, set->changes) {
         g_autoptr(GPtrArray) files =
             change->to ? packager->manager->list_files(packager, change->new_file, NULL, error) : package_files_new();
         if (!files)
             return fail_prefix(error, "cannot read the package %s %s: ", change->name, change->to);
         change->is_tool = !change->from;
+        change->not_of_kernel = change->to != NULL;
         ARRAY_FOREACH (const PackageFile, file, files) {
             change->is_tool = change->is_tool && !g_regex_match(system_paths, file->path, 0, NULL);
+            change->not_of_kernel = change->not_of_kernel && !g_regex_match(kernel_paths, file->path, 0, NULL);
             if (file->is_config)
                 g_ptr_array_add(set->configs, g_strdup(file->path));
             if (overwrites(packager, request, file)) {
@@ -137,7 +144,7 @@ static bool survey(const Packager *packager, const PackageRequest *request, Pack
     return true;
 }
 
-static bool survey_old(const Packager *packager, PackageSet *set, const Arrivals *arrivals, GError **error)
+static bool scan_old_versions(const Packager *packager, PackageSet *set, const Arrivals *arrivals, GError **error)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     ARRAY_FOREACH (const PackageChange, change, set->changes)
@@ -172,30 +179,36 @@ static bool make_durable(const Root *root, const PackageSet *set, GError **error
     return barrier_pass(barrier, error);
 }
 
+static bool rehearse(const Packager *packager, const GPtrArray *changes, GError **error)
+{
+    const PackageManager *manager = packager->manager;
+    return !changes->len || ((!manager->index || manager->index(packager, changes, error)) &&
+                             manager->rehearse(packager, changes, error));
+}
+
 bool packages_fetch(const Packager *packager, const PackageRequest *request, PackageSet *set, GError **error)
 {
-    g_autoptr(GPtrArray) coming = those_with(set, false);
-    g_autoptr(GPtrArray) going = those_with(set, true);
+    g_autoptr(GPtrArray) coming = list_to_fetch(set, false);
+    g_autoptr(GPtrArray) going = list_to_fetch(set, true);
     bool fetched = download_new(packager, request, coming, error);
     ARRAY_FOREACH (PackageChange, change, coming)
         fetched = fetched && keep(packager, request, change->name, change->to, &change->new_file, error);
-    fetched = fetched && hold_old(packager, request, going, error);
+    fetched = fetched && keep_old_versions(packager, request, going, error);
     clear_downloads(packager, request);
 
     g_autoptr(Space) space = space_new(packager->host->root);
     g_auto(Arrivals) arrivals = {table_new(NULL), table_new(NULL)};
-    return fetched && survey(packager, request, set, &arrivals, space, error) &&
-           survey_old(packager, set, &arrivals, error) && make_durable(packager->host->root, set, error) &&
-           space_check(space, error) &&
-           (!set->changes->len || packager->manager->rehearse(packager, set->changes, error));
+    return fetched && scan_new_versions(packager, request, set, &arrivals, space, error) &&
+           scan_old_versions(packager, set, &arrivals, error) && make_durable(packager->host->root, set, error) &&
+           space_check(space, error) && rehearse(packager, set->changes, error);
 }
 
 bool packages_peek(const Packager *packager, const PackageRequest *request, PackageSet *set, GError **error)
 {
-    g_autoptr(GPtrArray) coming = those_with(set, false);
+    g_autoptr(GPtrArray) coming = list_to_fetch(set, false);
     g_auto(Arrivals) arrivals = {table_new(NULL), table_new(NULL)};
-    bool seen =
-        download_new(packager, request, coming, error) && survey(packager, request, set, &arrivals, NULL, error);
+    bool seen = download_new(packager, request, coming, error) &&
+                scan_new_versions(packager, request, set, &arrivals, NULL, error);
     ARRAY_FOREACH (PackageChange, change, coming)
         g_clear_pointer(&change->new_file, g_free);
     return seen;

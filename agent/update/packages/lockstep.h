@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Packages from one source often need exactly each other's version. No manager takes them down together unasked. */
+/* Packages from one source often need exactly each other's version. No manager downgrades them together unasked. */
 #pragma once
 
 #include "agent/update/packages/manager.h"

@@ -9,7 +9,8 @@
 #define REBUILT_MARK "_rebuilt"
 
 enum {
-    QUOTED_LENGTH = 600
+    QUOTED_LENGTH = 600,
+    LOGGED_LENGTH = 8000
 };
 
 bool packager_run_command(const Packager *packager, Command command, const GPtrArray *more, char **ret_output,
@@ -36,6 +37,22 @@ bool packager_run(const Packager *packager, const char *const *argv, const GPtrA
     return packager_run_command(packager, (Command){.argv = argv}, more, ret_output, error);
 }
 
+static const char *end_of(const char *text, size_t length)
+{
+    return text + strlen(text) - MIN(strlen(text), length);
+}
+
+char *packager_try(const Packager *packager, const char *const *argv, const GPtrArray *more, bool *ret_failed,
+                   GError **error)
+{
+    char *output = NULL;
+    if (!packager_run_command(packager, (Command){.argv = argv, .ret_failed = ret_failed}, more, &output, error))
+        return NULL;
+    if (*ret_failed)
+        runner_keep_failure(&packager->host->runner, argv[0], end_of(output, LOGGED_LENGTH));
+    return output;
+}
+
 char *packager_quote(const Packager *packager, const char *said)
 {
     const Runner *runner = &packager->host->runner;
@@ -43,8 +60,7 @@ char *packager_quote(const Packager *packager, const char *said)
         return g_strconcat("its output is in ", runner->private_log, NULL);
     g_autoptr(GRegex) gaps = g_regex_new("\\s+", G_REGEX_RAW, 0, NULL);
     g_autofree char *line = g_regex_replace_literal(gaps, said, -1, 0, " ", 0, NULL);
-    g_strstrip(line);
-    return text_printable(line + strlen(line) - MIN(strlen(line), QUOTED_LENGTH), QUOTED_LENGTH);
+    return text_printable(end_of(g_strstrip(line), QUOTED_LENGTH), QUOTED_LENGTH);
 }
 
 char *packager_path(const Packager *packager, const char *path)
@@ -112,60 +128,6 @@ size_t packager_assign_files(const GPtrArray *changes, GHashTable *found, bool o
     return missing;
 }
 
-static void installed_free(InstalledPackage *package)
-{
-    g_free(package->name);
-    g_ptr_array_unref(package->versions);
-    g_free(package);
-}
-
-GHashTable *installed_new(void)
-{
-    return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)installed_free);
-}
-
-InstalledPackage *installed_ensure(GHashTable *installed, const char *name)
-{
-    InstalledPackage *package = table_get(installed, name);
-    if (!package) {
-        package = g_new(InstalledPackage, 1);
-        *package = (InstalledPackage){g_strdup(name), array_new(g_free), .usable = true};
-        g_hash_table_insert(installed, package->name, package);
-    }
-    return package;
-}
-
-InstalledPackage *installed_get(GHashTable *installed, const char *name)
-{
-    InstalledPackage *package = table_get(installed, name);
-    return package && package->versions->len ? package : NULL;
-}
-
-bool installed_has(GHashTable *installed, const char *name, const char *version)
-{
-    const InstalledPackage *package = installed_get(installed, name);
-    return package && version && array_has_string(package->versions, version);
-}
-
-static bool is_at(GHashTable *installed, const char *name, const char *version, const char *other)
-{
-    if (!str_equal(version, other) && installed_has(installed, name, other))
-        return false;
-    return !version || (installed_has(installed, name, version) && installed_get(installed, name)->usable);
-}
-
-bool installed_is_after(GHashTable *installed, const PackageChange *change)
-{
-    return is_at(installed, change->name, change->to, change->from);
-}
-
-bool installed_is_before(GHashTable *installed, const PackageChange *change)
-{
-    return change->was_broken || str_equal(change->from, change->to)
-               ? installed_has(installed, change->name, change->from)
-               : is_at(installed, change->name, change->from, change->to);
-}
-
 static void relations_free(PackageRelations *relations)
 {
     g_ptr_array_unref(relations->needs);
@@ -227,4 +189,12 @@ PackageWish *package_wishes_add(GPtrArray *wishes, const char *name, const char 
     *wish = (PackageWish){g_strdup(name), g_strdup(version), g_strdup(cause)};
     g_ptr_array_add(wishes, wish);
     return wish;
+}
+
+GHashTable *package_wishes_index(const GPtrArray *wishes)
+{
+    GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
+    ARRAY_FOREACH (PackageWish, wish, wishes)
+        g_hash_table_insert(index, wish->name, wish);
+    return index;
 }

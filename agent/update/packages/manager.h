@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/update/files/tree.h"
-#include "agent/update/packages/set.h"
+#include "agent/update/packages/installed.h"
 
 typedef struct PackageManager PackageManager;
 
@@ -11,16 +11,9 @@ typedef struct PackageManager PackageManager;
 typedef struct {
     const Host *host;
     const PackageManager *manager;
-    const char *prefix; /* what its tools need before a host path: --root's directory, unless they are run inside it */
+    const char *prefix; /* put before a host path for its tools: --root's directory, unless they run inside it */
     bool before_reboot; /* as in PackageSet */
 } Packager;
-
-typedef struct {
-    char *name;
-    GPtrArray *versions; /* none if only its config files are left; several only of a kernel */
-    bool usable;         /* else it is there only enough to need installing again, or removing */
-    bool held;
-} InstalledPackage;
 
 typedef struct {
     GPtrArray *needs;    /* each is one name, or several that would each do, with spaces between */
@@ -44,23 +37,23 @@ typedef struct {
 
 typedef struct {
     GPtrArray *wishes;     /* PackageWish; only those that the host does not meet */
-    bool upgrades;         /* all else too */
-    GPtrArray *frozen;     /* InstalledPackage that must stay as they are; one with no version stays away */
+    bool upgrades;         /* all other packages are upgraded too */
+    GPtrArray *frozen;     /* InstalledPackage that must stay as they are; one with no version must not be installed */
     GPtrArray *copies;     /* a PackageWish with a `file` for each copy that Refit has kept */
-    Tree *tree;            /* the repositories are as this has them */
+    Tree *tree;            /* the planned files, which say what the repositories will be */
     const char *workspace; /* the host path of a directory for indexes and downloads */
     bool offline;          /* no repository is used */
-    bool refreshes;        /* else the indexes in the workspace will do */
+    bool refreshes;        /* the indexes are fetched again */
     bool only_looks;       /* nothing outside the workspace may change */
 } PackageRequest;
 
-/* Arrays hold names unless it is said otherwise. Tables are by name. */
+/* Unless a comment says otherwise, arrays hold the names of packages, and tables are keyed by them. */
 struct PackageManager {
-    const char *name;          /* of its main tool */
-    const char *suffix;        /* of a package's file */
-    const char *const *beside; /* what it adds to the name of a config file; the first is for the package's version */
-    const char *const *databases; /* paths that change with each install, for drift */
-    const char *const *settings;  /* the directories that say where packages come from */
+    const char *name;                   /* of its main tool */
+    const char *suffix;                 /* of a package's file */
+    const char *const *config_suffixes; /* of the spare copies of a config file; the first marks the package's own */
+    const char *const *databases;       /* paths that change with each install, for drift */
+    const char *const *settings;        /* the directories that say where packages come from */
 
     /* The packages that stand for one of OpenShift's extensions or kernel types; any other name stands for itself. */
     G_GNUC_WARN_UNUSED_RESULT GPtrArray *(*translate)(const Packager *packager, const char *wish, GError **error);
@@ -91,6 +84,8 @@ struct PackageManager {
                                                const GPtrArray *changes, bool old, GError **error);
     /* Makes the `old_file` of each of CHANGES from the installed files. */
     G_GNUC_WARN_UNUSED_RESULT bool (*rebuild)(const Packager *packager, const GPtrArray *changes, GError **error);
+    /* Sets the `index_entry` of each of CHANGES that lacks one and can use one. May be NULL. */
+    G_GNUC_WARN_UNUSED_RESULT bool (*index)(const Packager *packager, const GPtrArray *changes, GError **error);
     /* Finds what would fail in apply(), as far as it can. */
     G_GNUC_WARN_UNUSED_RESULT bool (*rehearse)(const Packager *packager, const GPtrArray *changes, GError **error);
 
@@ -110,6 +105,9 @@ G_GNUC_WARN_UNUSED_RESULT bool packager_run(const Packager *packager, const char
 /* The same for a COMMAND that has more than `argv`. Its environment is added to. */
 G_GNUC_WARN_UNUSED_RESULT bool packager_run_command(const Packager *packager, Command command, const GPtrArray *more,
                                                     char **ret_output, GError **error);
+/* Returns the output, standard error included. An exit status other than 0 is no error, and sets *RET_FAILED. */
+G_GNUC_WARN_UNUSED_RESULT char *packager_try(const Packager *packager, const char *const *argv, const GPtrArray *more,
+                                             bool *ret_failed, GError **error);
 /* What a tool SAID, as one line for an error. On a host with Secrets it goes to the private log instead. */
 char *packager_quote(const Packager *packager, const char *said);
 
@@ -130,22 +128,14 @@ bool packager_copy_is_rebuilt(const char *path);
 /* For download(). FOUND maps "NAME VERSION" to a path. Returns how many of CHANGES are still without their file. */
 size_t packager_assign_files(const GPtrArray *changes, GHashTable *found, bool old);
 
-/* For list_installed(): an empty table, and NAME's entry in it, which is made if need be. */
-GHashTable *installed_new(void);
-InstalledPackage *installed_ensure(GHashTable *installed, const char *name);
-/* NULL if it is not installed. */
-InstalledPackage *installed_get(GHashTable *installed, const char *name);
-bool installed_has(GHashTable *installed, const char *name, const char *version);
-/* Whether the host is as after CHANGE, or as before it. */
-bool installed_is_after(GHashTable *installed, const PackageChange *change);
-bool installed_is_before(GHashTable *installed, const PackageChange *change);
-
 /* For list_relations() and list_files(). */
 GHashTable *relations_new(void);
 PackageRelations *relations_ensure(GHashTable *relations, const char *name);
 GPtrArray *package_files_new(void);
 void package_files_add(GPtrArray *files, const char *path, int64_t size, bool is_config);
 
-/* Adds a wish to WISHES, from package_wishes_new(), with copies of the strings. */
 GPtrArray *package_wishes_new(void);
+/* Copies the strings. */
 PackageWish *package_wishes_add(GPtrArray *wishes, const char *name, const char *version, const char *cause);
+/* Each name to its wish, which the table borrows. */
+GHashTable *package_wishes_index(const GPtrArray *wishes);

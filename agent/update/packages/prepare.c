@@ -5,6 +5,7 @@
 
 #include "agent/update/packages/dpkg.h"
 #include "agent/update/packages/fetch.h"
+#include "agent/update/packages/repositories.h"
 #include "agent/update/packages/resolve.h"
 #include "agent/update/store/store.h"
 #include "common/util/digest.h"
@@ -17,8 +18,8 @@
 #define WORKSPACE "/var/cache/refit/packages"
 
 static const RecordField prepared_fields[] = {
-    RECORD_FIELD(Prepared, key, "key", STRING),
-    RECORD_FIELD(Prepared, order, "order", STRING),
+    RECORD_FIELD(Prepared, input_digest, "key", STRING),
+    RECORD_FIELD(Prepared, goal_digest, "order", STRING),
     RECORD_FIELD(Prepared, set, "set", OPTIONAL, &PACKAGE_SET_RECORD),
     RECORD_FIELD(Prepared, notices, "notices", STRINGS),
     {0},
@@ -35,22 +36,35 @@ static void take_back(GHashTable *installed, const PackageChange *change)
         g_ptr_array_add(package->versions, g_strdup(change->from));
 }
 
-Prepared *prepared_load(const Root *root, GHashTable *installed)
+/* A damaged file counts as none, since all of it can be resolved again. */
+static Prepared *load(const Root *root)
 {
     g_autoptr(Json) json = NULL;
     IGNORE_RESULT(store_read(root, STORE_PACKAGES, PREPARED_FILE, &json, NULL));
-    Prepared *prepared =
-        record_from_json(&PREPARED_RECORD, json, ERROR_JOURNAL_DAMAGED, NULL) ?: record_new(&PREPARED_RECORD);
+    return record_from_json(&PREPARED_RECORD, json, ERROR_JOURNAL_DAMAGED, NULL) ?: record_new(&PREPARED_RECORD);
+}
+
+Prepared *prepared_load(const Root *root, GHashTable *installed)
+{
+    Prepared *prepared = load(root);
     ARRAY_FOREACH (const PackageChange, change, prepared->set ? prepared->set->changes : NULL)
         if (change->early && installed_is_after(installed, change))
             take_back(installed, change);
     return prepared;
 }
 
-bool prepared_save(const Root *root, const Prepared *prepared, GError **error)
+static bool save(const Root *root, const Prepared *prepared, GError **error)
 {
     g_autoptr(Json) json = record_to_json(&PREPARED_RECORD, prepared);
     return store_write(root, STORE_PACKAGES, PREPARED_FILE, json, NULL, error);
+}
+
+bool prepared_replace_set(const Root *root, PackageSet *set, GError **error)
+{
+    g_autoptr(Prepared) prepared = load(root);
+    record_free(prepared->set);
+    prepared->set = record_ref(set);
+    return save(root, prepared, error);
 }
 
 static void add_settings(Digest *digest, const Packager *packager, const Tree *tree)
@@ -67,24 +81,24 @@ static void add_settings(Digest *digest, const Packager *packager, const Tree *t
     }
 }
 
-static char *key_of(const Packager *packager, const PackageOrder *order, GHashTable *installed)
+static char *digest_inputs(const Packager *packager, const PackageGoal *goal, GHashTable *installed)
 {
     g_autoptr(Digest) digest = digest_new(EVP_sha256());
-    digest_add_text(digest, order->request.upgrades ? order->software->revision : NULL);
-    ARRAY_FOREACH (const PackageWish, wish, order->request.wishes)
+    digest_add_text(digest, goal->request.upgrades ? goal->software->revision : NULL);
+    ARRAY_FOREACH (const PackageWish, wish, goal->request.wishes)
         STRV_FOREACH (part, STRV(wish->name, wish->absent ? "absent" : wish->version ?: "any", wish->cause,
                                  wish->ignores_hold ? "ignores" : "respects"))
             digest_add_text(digest, part);
-    ARRAY_FOREACH (const InstalledPackage, package, order->request.frozen)
+    ARRAY_FOREACH (const InstalledPackage, package, goal->request.frozen)
         digest_add_text(digest, package->name);
-    ARRAY_FOREACH (const char, name, order->leaving)
+    ARRAY_FOREACH (const char, name, goal->leaving)
         digest_add_text(digest, name);
     MAP_FOREACH (const InstalledPackage, name, package, installed) {
         ARRAY_FOREACH (const char, version, package->versions)
             STRV_FOREACH (part, STRV(name, version, package->held ? "held" : package->usable ? "usable" : "unusable"))
                 digest_add_text(digest, part);
     }
-    add_settings(digest, packager, order->request.tree);
+    add_settings(digest, packager, goal->request.tree);
     return digest_finish(digest);
 }
 
@@ -97,21 +111,21 @@ static bool has_files(const Root *root, const PackageSet *set)
     return true;
 }
 
-static PackageSet *resolve(const Packager *packager, PackageOrder *order, GHashTable *installed, GPtrArray *notices,
+static PackageSet *resolve(const Packager *packager, PackageGoal *goal, GHashTable *installed, GPtrArray *notices,
                            GError **error)
 {
-    GPtrArray *wishes = order->request.wishes;
+    GPtrArray *wishes = goal->request.wishes;
     guint asked = wishes->len;
     g_autoptr(PackageSet) set =
-        packages_resolve(packager, &order->request, installed, order->leaving, order->software, notices, error);
+        packages_resolve(packager, &goal->request, installed, goal->leaving, goal->software, notices, error);
     guint resolved = wishes->len;
     if (set)
-        order->add_wishes(packager, set, wishes);
+        goal->add_wishes(packager, set, wishes);
     if (wishes->len == resolved)
         return g_steal_pointer(&set);
     /* Resolving adds wishes of its own, for what leaves. */
     g_ptr_array_remove_range(wishes, asked, resolved - asked);
-    return packages_resolve(packager, &order->request, installed, order->leaving, order->software, notices, error);
+    return packages_resolve(packager, &goal->request, installed, goal->leaving, goal->software, notices, error);
 }
 
 /* What was installed early stays a part of the update when someone else's change makes the rest be resolved again. */
@@ -136,17 +150,20 @@ static void reuse_copies(const Root *root, const PackageSet *earlier, PackageSet
         const PackageChange *fetched = package_set_find(earlier, change->name);
         if (fetched && str_equal(fetched->to, change->to))
             reuse_copy(root, fetched->new_file, &change->new_file);
+        if (fetched && change->new_file && str_equal(fetched->new_file, change->new_file) &&
+            str_equal(fetched->from, change->from))
+            change->index_entry = g_strdup(fetched->index_entry);
         if (fetched && str_equal(fetched->from, change->from))
             reuse_copy(root, fetched->old_file, &change->old_file);
     }
 }
 
-bool prepared_renew(Prepared *prepared, const Packager *packager, PackageOrder *order, GHashTable *installed,
+bool prepared_renew(Prepared *prepared, const Packager *packager, PackageGoal *goal, GHashTable *installed,
                     bool *ret_fetched, GError **error)
 {
     const Root *root = packager->host->root;
-    g_autofree char *key = key_of(packager, order, installed);
-    *ret_fetched = !str_equal(key, prepared->key) || !prepared->set || !has_files(root, prepared->set);
+    g_autofree char *inputs = digest_inputs(packager, goal, installed);
+    *ret_fetched = !str_equal(inputs, prepared->input_digest) || !prepared->set || !has_files(root, prepared->set);
     if (!*ret_fetched)
         return true;
 
@@ -154,33 +171,30 @@ bool prepared_renew(Prepared *prepared, const Packager *packager, PackageOrder *
     g_autoptr(GHashTable) present = packager->manager->list_installed(packager, error);
     if (!present)
         return false;
-    g_autofree char *asked = key_of(packager, order, NULL);
+    g_autofree char *asked = digest_inputs(packager, goal, NULL);
     g_autoptr(PackageSet) earlier = g_steal_pointer(&prepared->set);
-    bool goes_on = earlier && str_equal(asked, prepared->order);
-    record_set_text(&prepared->order, asked);
-    GPtrArray *wishes = order->request.wishes;
+    bool same_goal = earlier && str_equal(asked, prepared->goal_digest);
+    record_set_text(&prepared->goal_digest, asked);
+    GPtrArray *wishes = goal->request.wishes;
     for (guint i = wishes->len; i-- > 0;)
         if (package_wish_is_met(packager, wishes->pdata[i], present))
             g_ptr_array_remove_index(wishes, i);
-    str_take(&prepared->key, goes_on ? g_strdup(key) : key_of(packager, order, present));
+    str_take(&prepared->input_digest, same_goal ? g_strdup(inputs) : digest_inputs(packager, goal, present));
     g_ptr_array_set_size(prepared->notices, 0);
-    order->request.workspace = WORKSPACE;
-    order->request.refreshes |= !root_exists(root, WORKSPACE);
-    prepared->set = resolve(packager, order, present, prepared->notices, error);
-    if (prepared->set && goes_on)
+    goal->request.workspace = WORKSPACE;
+    goal->request.refreshes |= !root_exists(root, WORKSPACE);
+    prepared->set = resolve(packager, goal, present, prepared->notices, error);
+    if (prepared->set && same_goal)
         reuse_copies(root, earlier, prepared->set);
-    bool done = prepared->set && packages_fetch(packager, &order->request, prepared->set, error);
-    if (done && goes_on)
+    bool done = prepared->set && packages_fetch(packager, &goal->request, prepared->set, error);
+    if (done && same_goal)
         carry_early_over(earlier, prepared->set, present);
-    done = done && prepared_save(root, prepared, error);
-
-    /* The copies of the settings may hold passwords. */
-    auto_fd workspace = root_open(root, WORKSPACE, O_RDONLY | O_DIRECTORY, 0);
-    IGNORE_RESULT(workspace < 0 || io_remove_tree(workspace, "settings", NULL));
+    done = done && save(root, prepared, error);
+    repositories_end(packager, &goal->request);
     return done;
 }
 
-PackageSet *packages_preview(const Packager *packager, PackageOrder *order, GHashTable *installed,
+PackageSet *packages_preview(const Packager *packager, PackageGoal *goal, GHashTable *installed,
                              bool (*must_peek)(const PackageSet *set, const void *userdata), const void *userdata,
                              GPtrArray *notices, GError **error)
 {
@@ -193,11 +207,11 @@ PackageSet *packages_preview(const Packager *packager, PackageOrder *order, GHas
     if (parent < 0 || mkdirat(parent, name, 0755) < 0)
         return fail_errno_null(error, "cannot make a directory in %s to resolve the packages in", place);
 
-    order->request.workspace = workspace;
-    order->request.refreshes = order->request.only_looks = true;
-    g_autoptr(PackageSet) set = resolve(packager, order, installed, notices, error);
-    bool done = set && (!must_peek(set, userdata) || packages_peek(packager, &order->request, set, error));
-    order->request.workspace = NULL;
+    goal->request.workspace = workspace;
+    goal->request.refreshes = goal->request.only_looks = true;
+    g_autoptr(PackageSet) set = resolve(packager, goal, installed, notices, error);
+    bool done = set && (!must_peek(set, userdata) || packages_peek(packager, &goal->request, set, error));
+    goal->request.workspace = NULL;
     IGNORE_RESULT(io_remove_tree(parent, name, NULL));
     return done ? g_steal_pointer(&set) : NULL;
 }

@@ -5,8 +5,8 @@
 #include "agent/update/packages/manager.h"
 
 typedef struct {
-    char *key;   /* a digest of all that it was resolved from */
-    char *order; /* a digest of only what was asked for */
+    char *input_digest; /* of all that it was resolved from */
+    char *goal_digest;  /* of the same without the installed packages */
     PackageSet *set;
     GPtrArray *notices;
 } Prepared;
@@ -15,22 +15,24 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Prepared, record_free)
 
 /* What is stored, or an empty one. Its `early` changes that are in effect are taken out of INSTALLED. */
 Prepared *prepared_load(const Root *root, GHashTable *installed);
-G_GNUC_WARN_UNUSED_RESULT bool prepared_save(const Root *root, const Prepared *prepared, GError **error);
+/* Stores the set again, once some of its changes have been marked `early`. */
+G_GNUC_WARN_UNUSED_RESULT bool prepared_replace_set(const Root *root, PackageSet *set, GError **error);
 
+/* All that an update asks of a host's packages. */
 typedef struct {
     PackageRequest request; /* its workspace is set here */
     GPtrArray *leaving;     /* these two are as for packages_resolve() */
     const Software *software;
     /* Adds to WISHES what SET turns out to need, though no package depends on it. */
     void (*add_wishes)(const Packager *packager, const PackageSet *set, GPtrArray *wishes);
-} PackageOrder;
+} PackageGoal;
 
-/* Leaves PREPARED as it is if it is for the same ORDER and the same INSTALLED packages. *RET_FETCHED says if not. */
-G_GNUC_WARN_UNUSED_RESULT bool prepared_renew(Prepared *prepared, const Packager *packager, PackageOrder *order,
+/* Leaves PREPARED as it is if it is for the same GOAL and the same INSTALLED packages. *RET_FETCHED says if not. */
+G_GNUC_WARN_UNUSED_RESULT bool prepared_renew(Prepared *prepared, const Packager *packager, PackageGoal *goal,
                                               GHashTable *installed, bool *ret_fetched, GError **error);
 
 /* Resolves in a directory that is removed again. It downloads only if MUST_PEEK says so. */
-G_GNUC_WARN_UNUSED_RESULT PackageSet *packages_preview(const Packager *packager, PackageOrder *order,
+G_GNUC_WARN_UNUSED_RESULT PackageSet *packages_preview(const Packager *packager, PackageGoal *goal,
                                                        GHashTable *installed,
                                                        bool (*must_peek)(const PackageSet *set, const void *userdata),
                                                        const void *userdata, GPtrArray *notices, GError **error);

@@ -14,6 +14,12 @@ bool repositories_begin(const Packager *packager, const PackageRequest *request,
     return workspace >= 0 && io_remove_tree(workspace, SETTINGS, error);
 }
 
+void repositories_end(const Packager *packager, const PackageRequest *request)
+{
+    auto_fd workspace = root_open(packager->host->root, request->workspace, O_RDONLY | O_DIRECTORY, 0);
+    IGNORE_RESULT(workspace < 0 || io_remove_tree(workspace, SETTINGS, NULL));
+}
+
 bool repositories_change(const PackageRequest *request, const char *path)
 {
     ARRAY_FOREACH (const Wanted, wanted, request->tree->sorted)
@@ -27,7 +33,13 @@ static char *copy_path(const PackageRequest *request, const char *path)
     return g_build_filename(request->workspace, SETTINGS, path, NULL);
 }
 
-/* The copy is as open as ENTRY and no more, since apt reads keys as a user of its own. */
+char *repositories_path(const Packager *packager, const PackageRequest *request, const char *name)
+{
+    g_autofree char *copy = copy_path(request, name);
+    return packager_path(packager, copy);
+}
+
+/* The copy gets ENTRY's owner and mode, since apt reads keys as a user of its own. */
 static bool write_copy(const Packager *packager, const char *copy, const Entry *entry, GBytes *content, GError **error)
 {
     g_autofree char *parent = g_path_get_dirname(copy);
@@ -40,6 +52,17 @@ static bool write_copy(const Packager *packager, const char *copy, const Entry *
     return io_write_bytes(fd, content, copy, error);
 }
 
+static bool is_in_private_directory(Tree *tree, const char *path)
+{
+    for (g_autofree char *above = g_path_get_dirname(path); above[1]; str_take(&above, g_path_get_dirname(above))) {
+        g_auto(Entry) directory = {0};
+        if (!tree_read_planned_entry(tree, above, false, &directory, NULL) ||
+            (directory.kind == ENTRY_DIRECTORY && !(directory.mode & S_IXOTH)))
+            return true;
+    }
+    return false;
+}
+
 /* ENTRY stays absent if PATH will be no file. Returns whether the update changes it. */
 static bool read_planned(Tree *tree, const char *path, bool with_content, Entry *entry)
 {
@@ -47,6 +70,9 @@ static bool read_planned(Tree *tree, const char *path, bool with_content, Entry 
     if (!final || !tree_read_planned_entry(tree, final, with_content, entry, NULL) || entry->kind != ENTRY_FILE) {
         entry_done(entry);
         *entry = (Entry){0};
+    } else if (is_in_private_directory(tree, final)) {
+        /* Anyone can enter the directories of the copies. */
+        entry->mode &= S_IRWXU;
     }
     const Wanted *wanted = table_get(tree->wanted, final);
     return wanted && wanted->differs;
@@ -106,9 +132,11 @@ char *repositories_copy(const Packager *packager, const PackageRequest *request,
 {
     g_autofree char *copy = copy_path(request, path);
     g_autoptr(GPtrArray) names = tree_list_planned(request->tree, path);
-    auto_fd directory =
-        names->len || g_str_has_suffix(path, ".d") ? root_make_directory(packager->host->root, copy, 0755, error) : -2;
-    if (directory == -1 || (directory < 0 && !copy_file(packager, request, path, error)))
+    if (!names->len && !g_str_has_suffix(path, ".d"))
+        return copy_file(packager, request, path, error) ? packager_path(packager, copy) : NULL;
+
+    auto_fd directory = root_make_directory(packager->host->root, copy, 0755, error);
+    if (directory < 0)
         return NULL;
     ARRAY_FOREACH (const char, name, names) {
         g_autofree char *file = g_build_filename(path, name, NULL);

@@ -11,6 +11,9 @@
 G_GNUC_WARN_UNUSED_RESULT bool repositories_begin(const Packager *packager, const PackageRequest *request,
                                                   GError **error);
 
+/* Removes the copies, which may hold passwords. */
+void repositories_end(const Packager *packager, const PackageRequest *request);
+
 /* Whether the update changes the file PATH, or anything below it. */
 bool repositories_change(const PackageRequest *request, const char *path);
 
@@ -22,6 +25,8 @@ G_GNUC_WARN_UNUSED_RESULT char *repositories_read(const Packager *packager, cons
 G_GNUC_WARN_UNUSED_RESULT char *repositories_copy(const Packager *packager, const PackageRequest *request,
                                                   const char *path, GError **error);
 
-/* The same for TEXT, which only root may read. */
+/* The same for TEXT, as a file called NAME that only root may read. */
 G_GNUC_WARN_UNUSED_RESULT char *repositories_write(const Packager *packager, const PackageRequest *request,
                                                    const char *name, const char *text, GError **error);
+/* What that has returned. */
+char *repositories_path(const Packager *packager, const PackageRequest *request, const char *name);

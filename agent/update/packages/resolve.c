@@ -6,7 +6,8 @@
 #include "common/util/text.h"
 
 enum {
-    NAMES_SHOWN = 20
+    NAMES_SHOWN = 20,
+    MOST_SINGLE_REMOVALS = 20
 };
 
 typedef struct {
@@ -36,6 +37,7 @@ bool package_is_excluded(const Software *software, const char *name)
     return false;
 }
 
+/* ITEMS are structs whose first member is their name. */
 static GHashTable *index_by_name(const GPtrArray *items)
 {
     GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
@@ -145,7 +147,7 @@ static void explain_frozen(const Resolver *resolver, GError *error)
     }
 }
 
-static GPtrArray *try(const Resolver *resolver, GError **error)
+static GPtrArray *resolve_once(const Resolver *resolver, GError **error)
 {
     PackageRequest *request = resolver->request;
     if (!request->wishes->len && !request->upgrades)
@@ -153,7 +155,8 @@ static GPtrArray *try(const Resolver *resolver, GError **error)
     g_autofree char *said = NULL;
     g_autoptr(GPtrArray) changes =
         resolver->packager->manager->resolve(resolver->packager, request, resolver->installed, &said, error);
-    request->refreshes &= request->offline;
+    if (!request->offline)
+        request->refreshes = false;
     if (changes && check_changes(resolver, changes, said, error))
         return g_steal_pointer(&changes);
     if (error && error_code(*error) == ERROR_PACKAGE_UNAVAILABLE)
@@ -171,11 +174,11 @@ static GPtrArray *try_offline_first(const Resolver *resolver, GError **error)
         request->offline &= wish->absent || wish->file;
         installs |= !wish->absent;
     }
-    GPtrArray *changes = try(resolver, request->offline && installs ? NULL : error);
+    GPtrArray *changes = resolve_once(resolver, request->offline && installs ? NULL : error);
     if (changes || !request->offline || !installs)
         return changes;
     request->offline = false;
-    return try(resolver, error);
+    return resolve_once(resolver, error);
 }
 
 /* A package that arrives may need one that was to leave. Only the manager can tell, so it is asked without them too. */
@@ -199,7 +202,7 @@ static GPtrArray *find_changes(const Resolver *resolver, const GPtrArray *leavin
     /* LEAVING has a package before those that it needs. A few tries find what can still go. */
     for (guint i = 0; changes && i < leaving->len; i++) {
         package_wishes_add(wishes, leaving->pdata[i], NULL, NULL)->absent = true;
-        GPtrArray *more = i < NAMES_SHOWN ? try_offline_first(resolver, NULL) : NULL;
+        GPtrArray *more = i < MOST_SINGLE_REMOVALS ? try_offline_first(resolver, NULL) : NULL;
         if (more) {
             g_ptr_array_unref(changes);
             changes = more;
@@ -212,7 +215,8 @@ static GPtrArray *find_changes(const Resolver *resolver, const GPtrArray *leavin
     return changes;
 }
 
-/* If that fails too, the first error is the one about what was asked for. */
+/* After a refusal, tries again with the packages that must have the same version. The first error is the one to show.
+ */
 static GPtrArray *find_changes_in_lockstep(const Resolver *resolver, const GPtrArray *leaving, GPtrArray *notices,
                                            GError **error)
 {
@@ -243,7 +247,7 @@ static bool freeze_excluded(const Resolver *resolver, const GPtrArray *changes, 
     return frozen->len > before;
 }
 
-/* An upgrade brings no package that is to be absent or is excluded. Only an entry can have an excluded one come. */
+/* An upgrade installs no package that is to be absent. It installs an excluded one only if an entry needs it. */
 static GPtrArray *find_upgrades(const Resolver *resolver, const GPtrArray *leaving, GPtrArray *notices, GError **error)
 {
     PackageRequest *request = resolver->request;
@@ -283,7 +287,8 @@ static GPtrArray *list_on_offer(const Resolver *resolver)
         resolver->software->packages->len || resolver->software->excluded->len
             ? resolver->packager->manager->resolve(resolver->packager, &all, resolver->installed, &said, NULL)
             : NULL;
-    request->refreshes &= !changes;
+    if (changes)
+        request->refreshes = false;
     return changes;
 }
 

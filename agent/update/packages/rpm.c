@@ -1,7 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/update/packages/rpm.h"
 
+#include "common/util/text.h"
+
 #define IDENTITY "%{NAME} %{ARCH} %{EVR}"
+
+enum {
+    /* The files of thousands of packages would pass the limit on a command's output. */
+    PACKAGES_PER_QUERY = 100
+};
 
 char *rpm_name(const char *name, const char *architecture)
 {
@@ -26,14 +33,25 @@ static GStrv read_identity(const char *line)
     return strv_concat(STRV(name, words[2] + (g_str_has_prefix(words[2], "0:") ? 2 : 0), words[3] ?: ""), NULL);
 }
 
+/* The lines that FORMAT gives for the packages that WHICH and MORE select. MORE may be NULL. */
 static GStrv query(const Packager *packager, const char *which, const char *format, const GPtrArray *more,
                    GError **error)
 {
-    g_autofree char *output = NULL;
-    return packager_run(packager, STRV("rpm", "--query", "--nosignature", "--nodigest", "--queryformat", format, which),
-                        more, &output, error)
-               ? g_strsplit(output, "\n", -1)
-               : NULL;
+    g_autoptr(GPtrArray) outputs = array_new(g_free);
+    size_t next = 0;
+    do {
+        g_autoptr(GPtrArray) batch = g_ptr_array_new();
+        while (batch->len < PACKAGES_PER_QUERY && array_element(more, next))
+            g_ptr_array_add(batch, more->pdata[next++]);
+        char *output = NULL;
+        if (!packager_run(packager,
+                          STRV("rpm", "--query", "--nosignature", "--nodigest", "--queryformat", format, which), batch,
+                          &output, error))
+            return NULL;
+        g_ptr_array_add(outputs, output);
+    } while (array_element(more, next));
+    g_autofree char *whole = text_join(outputs, "\n");
+    return g_strsplit(whole, "\n", -1);
 }
 
 GHashTable *rpm_identify(const Packager *packager, const GPtrArray *paths, GError **error)
@@ -70,7 +88,7 @@ bool rpm_abbreviates(const char *wished, const char *version)
     wished += g_str_has_prefix(wished, "0:") ? 2 : 0;
     if (!strchr(wished, ':') && strchr(version, ':'))
         version = strchr(version, ':') + 1;
-    return g_str_has_prefix(version, wished) && strchr("-", version[strlen(wished)]);
+    return g_str_has_prefix(version, wished) && (!version[strlen(wished)] || version[strlen(wished)] == '-');
 }
 
 bool rpm_enters_root(const Packager *packager)

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Changes packages with rpm itself. dnf has resolved them and checked their signatures, and would hide a failed script.
- */
+/* Changes packages with rpm itself, since dnf would hide a failed script. dnf has already checked the signatures. */
 #include "agent/update/packages/rpm.h"
 #include "common/util/log.h"
 
-/* What one direction of some changes gives to rpm. */
+/* rpm's arguments for doing some changes, or for undoing them. */
 typedef struct {
     GPtrArray *upgraded; /* files */
     GPtrArray *beside;   /* files of kernels, whose other versions stay */
@@ -34,19 +33,22 @@ static void batch_add(Batch *batch, const Packager *packager, const char *file, 
 /* rpm succeeds although a script after the unpacking has failed. With STRICT, this does not. */
 static bool run(const Packager *packager, const char *const *argv, const GPtrArray *more, bool strict, GError **error)
 {
-    bool failed = false;
-    g_autofree char *output = NULL;
     if (!more->len)
         return true;
-    if (!packager_await(packager, error) ||
-        !packager_run_command(packager, (Command){.argv = argv, .ret_failed = &failed}, more, &output, error))
+    bool failed = false;
+    g_autofree char *output =
+        packager_await(packager, error) ? packager_try(packager, argv, more, &failed, error) : NULL;
+    if (!output)
         return false;
     bool script_failed = g_regex_match_simple("^(warning|error): .*(scriptlet failed|lua script failed)", output,
                                               G_REGEX_RAW | G_REGEX_MULTILINE, 0);
-    g_autofree char *said = failed || script_failed ? packager_quote(packager, output) : NULL;
-    if (said && !failed && !strict)
-        log_warning("A package's script failed in the rollback: %s", said);
-    return !said || (!failed && !strict) || fail(error, ERROR_COMMAND_FAILED, "rpm %s: %s", argv[1], said);
+    if (!failed && !script_failed)
+        return true;
+    g_autofree char *said = packager_quote(packager, output);
+    if (failed || strict)
+        return fail(error, ERROR_COMMAND_FAILED, "rpm %s: %s", argv[1], said);
+    log_warning("A package's script failed in the rollback: %s", said);
+    return true;
 }
 
 static bool install(const Packager *packager, const Batch *batch, const char *const *options, bool strict,
@@ -55,7 +57,7 @@ static bool install(const Packager *packager, const Batch *batch, const char *co
     g_autoptr(GPtrArray) more = array_new(g_free);
     array_add_strv(more, options);
     array_add_strv(more, batch->rebuilt ? STRV("--nodigest", "--nofiledigest") : NULL);
-    /* Each may need something of the other. */
+    /* These are two runs of rpm, and a package in either may need one in the other. */
     array_add_strv(more, batch->upgraded->len && batch->beside->len ? STRV("--nodeps") : NULL);
     g_auto(GStrv) upgrade = strv_concat(STRV("rpm", "--upgrade", "--oldpackage", "--nosignature"), more);
     g_auto(GStrv) add = strv_concat(STRV("rpm", "--install", "--oldpackage", "--nosignature"), more);
@@ -73,7 +75,7 @@ static bool go_forward(const Packager *packager, const GPtrArray *changes, const
             batch_add(&batch, packager, change->new_file, !change->from && installed_get(installed, change->name));
         removes |= !change->to;
     }
-    /* What leaves goes last, so that the host is never without it and its successor both. */
+    /* Removals come last, so that the host always has a package or its successor. */
     if (!installed ||
         !install(packager, &batch, removes ? STRV("--nodeps", "--replacefiles", test) : STRV(test), true, error))
         return false;
@@ -97,16 +99,25 @@ bool rpm_apply(const Packager *packager, const GPtrArray *changes, GError **erro
     return go_forward(packager, changes, NULL, error);
 }
 
-/* rpm unpacks each file as "NAME;ID" first. */
-static void remove_strays(const Packager *packager, const char *copy)
+/* Adds the files in COPY, which may be NULL, to the set PATHS, and their directories to the set PARENTS. */
+static void collect_paths(const Packager *packager, const char *copy, GHashTable *paths, GHashTable *parents)
+{
+    g_autoptr(GPtrArray) files = copy ? rpm_list_files(packager, copy, NULL, NULL) : NULL;
+    ARRAY_FOREACH (const PackageFile, file, files) {
+        g_hash_table_add(paths, g_strdup(file->path));
+        g_hash_table_add(parents, g_path_get_dirname(file->path));
+    }
+}
+
+/* rpm unpacks each file as "NAME;ID" first, and leaves those behind if it is killed. */
+static void remove_temporary_files(const Packager *packager, const GPtrArray *changes)
 {
     const Root *root = packager->host->root;
-    g_autoptr(GPtrArray) files = copy ? rpm_list_files(packager, copy, NULL, NULL) : NULL;
-    g_autoptr(GHashTable) paths = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) paths = table_new(NULL);
     g_autoptr(GHashTable) parents = table_new(NULL);
-    ARRAY_FOREACH (PackageFile, file, files) {
-        g_hash_table_add(paths, file->path);
-        g_hash_table_add(parents, g_path_get_dirname(file->path));
+    ARRAY_FOREACH (const PackageChange, change, changes) {
+        collect_paths(packager, change->new_file, paths, parents);
+        collect_paths(packager, change->old_file, paths, parents);
     }
     TABLE_FOREACH (const char, parent, parents) {
         g_autoptr(GPtrArray) names = root_list(root, parent);
@@ -131,8 +142,6 @@ static bool clear_unrecorded(const Packager *packager, const GPtrArray *changes,
     g_autoptr(GHashTable) installed = rpm_list_installed(packager, error);
     g_auto(Batch) batch = batch_new();
     ARRAY_FOREACH (const PackageChange, change, installed ? changes : NULL) {
-        remove_strays(packager, change->new_file);
-        remove_strays(packager, change->old_file);
         if (!change->new_file || installed_has(installed, change->name, change->to))
             continue;
         batch_add(&batch, packager, change->new_file, true);
@@ -161,6 +170,7 @@ bool rpm_revert(const Packager *packager, const GPtrArray *changes, GError **err
     ARRAY_FOREACH (const PackageChange, change, changes)
         if (change->from)
             batch_add(&batch, packager, change->old_file, !change->to);
+    remove_temporary_files(packager, changes);
     /* A package whose own script refuses to let it go would otherwise keep the host from ever coming back. */
     return clear_unrecorded(packager, changes, error) &&
            install(packager, &batch, STRV("--nodeps", "--replacepkgs", "--replacefiles", "--nopreun"), false, error) &&

@@ -17,6 +17,8 @@ static const RecordField change_fields[] = {
     RECORD_FIELD(PackageChange, is_tool, "isTool", BOOL),
     RECORD_FIELD(PackageChange, new_file, "newFile", STRING),
     RECORD_FIELD(PackageChange, old_file, "oldFile", STRING),
+    RECORD_FIELD(PackageChange, index_entry, "indexEntry", STRING),
+    RECORD_FIELD(PackageChange, not_of_kernel, "notOfKernel", BOOL),
     {0},
 };
 const RecordType PACKAGE_CHANGE_RECORD = {sizeof(PackageChange), change_fields};

@@ -129,7 +129,7 @@ static bool arm(StepContext context, GError **error)
     g_autoptr(GError) problem = NULL;
     if (!rebuild_if_stale(context.host, work, error))
         return false;
-    if (work->on_trial && initramfs_demote(root, work->release, backup, &problem))
+    if (work->on_trial && initramfs_put_rebuilt_on_trial(root, work->release, backup, &problem))
         return true;
     if (problem)
         notices_add(context.notices, "The new initramfs had no trial boot: %s", problem->message);

@@ -20,7 +20,7 @@ typedef struct {
     KernelChange kernel;
     ModuleWork *modules;  /* or NULL */
     PackageSet *packages; /* those marked `early`, which the packages step does not undo; or NULL */
-    bool before_drain;    /* they are installed then. If not, that step installs them with the rest. */
+    bool before_drain;    /* they are installed before the drain; if not, the packages step installs them */
     bool adopted;         /* an earlier plan has installed them */
 } Work;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Work, record_free)
@@ -50,14 +50,14 @@ static bool has_file(const Config *config, const char *path)
     return false;
 }
 
-/* The hold of EARLY work, which may be NULL, hides what was before it. */
-static bool read_boot_loader(const Plan *plan, const Survey *survey, const Early *early, KernelChange *change,
+/* EARLY work, which may be NULL, has changed the default kernel, so only its journal says what that was. */
+static bool read_boot_loader(const Plan *plan, const KernelScan *scan, const Early *early, KernelChange *change,
                              GError **error)
 {
     const Root *root = plan->host->root;
     const BootLoader *loader = loaders_find(root);
-    array_add_copies(change->arriving, survey->arriving);
-    change->fallback = g_strdup(survey->running);
+    array_add_copies(change->arriving, scan->arriving);
+    change->fallback = g_strdup(scan->running);
     if (!loader)
         return true;
     change->loader = g_strdup(loader->name);
@@ -78,15 +78,15 @@ static bool changes_boot(const KernelChange *change)
     return change->tried || change->after.release || change->arriving->len;
 }
 
-static bool plan_early_part(Plan *plan, const Survey *survey, const Early *early, Work *work, GError **error)
+static bool plan_early_part(Plan *plan, const KernelScan *scan, const Early *early, Work *work, GError **error)
 {
     /* Without a boot loader that it knows, Refit can neither hold the default nor go back to it. */
-    if (!survey->set || plan->purpose == PLAN_LOOK || (survey->arriving->len && !work->kernel.loader))
+    if (!scan->set || plan->purpose == PLAN_LOOK || (scan->arriving->len && !work->kernel.loader))
         return true;
     work->before_drain = work->adopted;
-    if (!work->adopted && !early_choose(survey, &work->before_drain, error))
+    if (!work->adopted && !early_choose(scan, &work->before_drain, error))
         return false;
-    work->packages = work->adopted ? record_ref(early->packages) : early_select(survey->set);
+    work->packages = work->adopted ? record_ref(early->packages) : early_select(scan->set);
     if (work->packages && !work->before_drain)
         notices_add(plan->notices,
                     "The kernel's packages are installed after the drain, since they need others to change first.");
@@ -119,17 +119,16 @@ static bool plan_kernel(Plan *plan, GError **error)
     if ((!set && !is_named) || ostree_is_booted(host->root) || !packager_open(&packager, host, NULL))
         return true;
 
-    g_autoptr(Early) early = NULL;
-    g_autoptr(Survey) survey =
-        early_load(host->root, &early, error) ? survey_new(&packager, set, plan->purpose != PLAN_LOOK, error) : NULL;
-    if (!survey)
+    g_autoptr(Early) early = early_load(host->root);
+    g_autoptr(KernelScan) scan = kernel_scan_new(&packager, set, plan->purpose != PLAN_LOOK, error);
+    if (!scan)
         return false;
     g_autoptr(Work) work = record_new(&WORK_RECORD);
     work->adopted = early_adopt(host->root, early, set);
     g_autoptr(GError) problem = NULL;
-    if (!read_boot_loader(plan, survey, early, &work->kernel, &problem)) {
+    if (!read_boot_loader(plan, scan, early, &work->kernel, &problem)) {
         /* Packages that leave the kernel alone need no boot loader. */
-        if (new_type || survey->arriving->len)
+        if (new_type || scan->arriving->len)
             return fail_with(error, &problem);
         *state = (KernelState){g_strdup(previous->package), g_strdup(previous->release), state->last_good};
         if (software && software->kernel)
@@ -137,10 +136,10 @@ static bool plan_kernel(Plan *plan, GError **error)
         g_clear_pointer(&state->package, g_free);
         g_clear_pointer(&work->kernel.loader, g_free);
     }
-    if (!kernel_choice_plan(plan, survey, new_type, &work->kernel, error) ||
-        !check_boot_loader(plan, &work->kernel, error) || !plan_early_part(plan, survey, early, work, error))
+    if (!kernel_choice_plan(plan, scan, new_type, &work->kernel, error) ||
+        !check_boot_loader(plan, &work->kernel, error) || !plan_early_part(plan, scan, early, work, error))
         return false;
-    work->modules = modules_plan(survey, work->kernel.tried);
+    work->modules = modules_plan(scan, work->kernel.tried);
     if (!changes_boot(&work->kernel))
         g_clear_pointer(&work->kernel.loader, g_free);
     if (!changes_boot(&work->kernel) && !work->modules && !work->packages)
@@ -261,8 +260,7 @@ const Step STEP_BEFORE_KERNEL = {.name = "beforeKernel",
                                  .commit = commit_before,
                                  .undo = undo_before};
 
-/* It checks as soon as the host is up, since the health check could take its whole time to fail under the old kernel.
- */
+/* It verifies as soon as the host is up. Under the old kernel, the health check might fail only at its timeout. */
 const Step STEP_KERNEL = {.name = "kernel",
                           .state_type = &STATE_RECORD,
                           .work_type = &WORK_RECORD,

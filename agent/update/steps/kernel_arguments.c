@@ -2,6 +2,7 @@
 /* kernelArguments, through a boot loader or rpm-ostree; and the trial boot, which a new kernel or initramfs shares. */
 #include <sys/statvfs.h>
 
+#include "agent/update/boot/command_line.h"
 #include "agent/update/boot/initramfs.h"
 #include "agent/update/boot/loaders.h"
 #include "agent/update/boot/trial_boot.h"
@@ -56,43 +57,6 @@ static const RecordField work_fields[] = {
 };
 static const RecordType WORK_RECORD = {sizeof(Work), work_fields};
 
-/* foo="a b" and "foo=a b" are one argument to the kernel. */
-static GPtrArray *bare_words(const char *line)
-{
-    GPtrArray *words = kernel_arguments_split(line);
-    ARRAY_FOREACH (char, word, words) {
-        char *end = word;
-        for (const char *at = word; *at; at++)
-            if (*at != '"')
-                *end++ = *at;
-        *end = '\0';
-    }
-    return words;
-}
-
-static GPtrArray *bare_list(const GPtrArray *list)
-{
-    g_autofree char *line = boot_edit_arguments("", (ArgumentChange){.new = list}, NULL);
-    return bare_words(line);
-}
-
-/* The first of WANTED that LINE lacks, given that order and repeats count; NULL if it has them all. */
-static char *first_missing(const char *line, const GPtrArray *wanted)
-{
-    g_autoptr(GPtrArray) present = bare_words(line);
-    g_autoptr(GPtrArray) needed = bare_list(wanted);
-    size_t found = 0;
-    ARRAY_FOREACH (const char, word, present)
-        found += str_equal(word, array_element(needed, found));
-    return g_strdup(array_element(needed, found));
-}
-
-static bool has_all(const char *line, const GPtrArray *wanted)
-{
-    g_autofree char *missing = first_missing(line, wanted);
-    return !missing;
-}
-
 static char *read_default(const Host *host, Work *work, GError **error)
 {
     if (ostree_is_booted(host->root)) {
@@ -113,22 +77,6 @@ static char *read_default(const Host *host, Work *work, GError **error)
     }
     return fail_null(error, ERROR_UNSUPPORTED,
                      "kernelArguments: this host has no GRUB, no BLS entries and no rpm-ostree");
-}
-
-/* The old words that no longer belong on the command line, leaving out those that the host has by itself. */
-static void find_words_to_lose(const char *line, ArgumentChange change, GPtrArray *gone)
-{
-    g_autoptr(GPtrArray) remaining = bare_words(line);
-    g_autoptr(GPtrArray) old = bare_list(change.old);
-    g_autoptr(GPtrArray) new = bare_list(change.new);
-    unsigned index = 0;
-    ARRAY_FOREACH (const char, word, old)
-        if (g_ptr_array_find_with_equal_func(remaining, word, g_str_equal, &index))
-            g_ptr_array_remove_index(remaining, index);
-
-    ARRAY_FOREACH (const char, word, old)
-        if (!array_has_string(remaining, word) && !array_has_string(new, word))
-            g_ptr_array_add(gone, g_strdup(word));
 }
 
 static void spare_templates(Plan *plan, Work *work)
@@ -170,21 +118,21 @@ static bool plan_arguments(Plan *plan, GError **error)
             return fail(error, ERROR_UNSUPPORTED, "kernelArguments: GRUB would alter %s", word);
 
     /* Arguments that the host has by itself stay its own. */
-    bool in_place = has_all(line, new) && (!old->len || array_strings_equal(old, new));
+    bool in_place = command_line_has_all(line, new) && (!old->len || array_strings_equal(old, new));
     g_autofree char *booted = root_read_text(plan->host->root, "/proc/cmdline");
-    bool stays = (in_place && (!booted || has_all(booted, new))) ||
+    bool stays = (in_place && (!booted || command_line_has_all(booted, new))) ||
                  !scope_may_change(plan->scope, DIFFERENCE_DRIFT, CAUSE_KERNEL_ARGUMENTS, "kernel arguments",
                                    in_place ? "the host has not booted with them" : "the boot loader lacks them");
     array_add_copies(state->words, in_place || stays ? old : new);
     if (stays)
         return true;
 
-    g_autofree char *from = boot_edit_arguments("", (ArgumentChange){.new = old}, NULL);
-    g_autofree char *to = boot_edit_arguments("", (ArgumentChange){.new = new}, NULL);
+    g_autofree char *from = command_line_join(old);
+    g_autofree char *to = command_line_join(new);
     plan_add_reboot(plan, "kernel arguments", "change")->detail =
         in_place ? g_strdup_printf("the host has not booted with %s", to)
                  : g_strdup_printf("%s -> %s", *from ? from : "none", *to ? to : "none");
-    find_words_to_lose(line, (ArgumentChange){old, new}, work->gone);
+    command_line_find_lost(line, (ArgumentChange){old, new}, work->gone);
     work->in_place = in_place;
     spare_templates(plan, work);
     g_hash_table_insert(plan->work, g_strdup(STEP_KERNEL_ARGUMENTS.name), g_steal_pointer(&work));
@@ -213,17 +161,15 @@ static void plan_initramfs_trial(Plan *plan)
     if (!release)
         return;
     const Work *other = plan_find_work(plan, &STEP_KERNEL_ARGUMENTS);
-    TrialPlace place = {0};
-    bool is_known = loader_of(other);
-    if (is_known
-            ? other->trial.impossible
-            : !trial_boot_find_place(plan->host, loaders_find(plan->host->root), &place, NULL) || place.impossible) {
+    TrialPlace place = loader_of(other) ? other->trial : (TrialPlace){0};
+    bool is_known = loader_of(other) || trial_boot_find_place(plan->host, loaders_find(plan->host->root), &place, NULL);
+    if (!is_known || place.impossible) {
         initramfs_forgo_trial(plan);
         return;
     }
     Work *work = join_trial(plan);
     work->initramfs = g_strdup(release);
-    work->trial = is_known ? work->trial : place;
+    work->trial = place;
 }
 
 static bool plan_boot(Plan *plan, GError **error)
@@ -272,13 +218,13 @@ static bool verify(StepContext context, GError **error)
     g_autofree char *booted = root_read_text(context.host->root, "/proc/cmdline");
     if (!booted)
         return fail(error, ERROR_IO, "cannot read /proc/cmdline");
-    g_autofree char *missing = first_missing(booted, work->new);
+    g_autofree char *missing = command_line_find_missing(booted, work->new);
     if (missing)
         return fail(
             error, ERROR_NOT_IN_EFFECT,
             "the host came up without the kernel argument %s: the trial boot failed, or the boot loader passed it over",
             missing);
-    g_autoptr(GPtrArray) words = bare_words(booted);
+    g_autoptr(GPtrArray) words = command_line_split(booted);
     ARRAY_FOREACH (const char, word, work->gone)
         if (array_has_string(words, word))
             return fail(error, ERROR_NOT_IN_EFFECT, "the host came up with the kernel argument %s still set", word);
@@ -299,7 +245,8 @@ static bool write_saved(StepContext context, Json *saved, const char *side, GErr
         g_autofree char *copy = displaced_save(root, handle, path, barrier, error);
         if (!copy)
             return false;
-        notices_add(context.notices, "%s: someone else's change during the update is kept in %s", path, copy);
+        notices_add_foreign(context.notices, context.foreign_changes,
+                            "%s: someone else's change during the update is kept in %s", path, copy);
     }
     return barrier_pass(barrier, error) && boot_write(root, json_at(saved, side), error);
 }
@@ -353,8 +300,10 @@ static bool arm(StepContext context, GError **error)
 {
     const Work *work = context.work;
     const Root *root = context.host->root;
-    if (!loader_of(work) || work->trial.impossible)
-        return !loader_of(work) || make_default(context, error);
+    if (!loader_of(work))
+        return true;
+    if (work->trial.impossible)
+        return make_default(context, error);
     bool new_initramfs = work->initramfs && initramfs_has_trial(root);
     Trial trial = {work->in_place ? (ArgumentChange){0} : change_of(work),
                    new_initramfs ? work->initramfs : work->kernel, new_initramfs, work->trial.efi_partition};
@@ -364,12 +313,14 @@ static bool arm(StepContext context, GError **error)
 static bool commit(StepContext context, GError **error)
 {
     const Work *work = context.work;
-    return !loader_of(work) || ((work->trial.impossible || trial_boot_end(context.host->root, loader_of(work),
-                                                                          work->trial.efi_partition, error)) &&
-                                make_default(context, error));
+    const BootLoader *loader = loader_of(work);
+    if (!loader)
+        return true;
+    return (work->trial.impossible || trial_boot_end(context.host->root, loader, work->trial.efi_partition, error)) &&
+           make_default(context, error);
 }
 
-static bool undo(StepContext context, GError **error)
+bool kernel_arguments_undo(StepContext context, GError **error)
 {
     const Work *work = context.work;
     if (work->deployment)
@@ -382,11 +333,6 @@ static bool undo(StepContext context, GError **error)
     return !loader ||
            (store_read(root, directory, COMMITTED_FILES, &saved, error) && write_saved(context, saved, "old", error) &&
             trial_boot_end(root, loader, work->trial.efi_partition, error));
-}
-
-bool kernel_arguments_end_trial(StepContext context, GError **error)
-{
-    return undo(context, error);
 }
 
 void kernel_arguments_take_over(Plan *plan, const GPtrArray *words)
@@ -409,4 +355,4 @@ const Step STEP_KERNEL_ARGUMENTS = {.name = "kernelArguments",
                                     .arm = arm,
                                     .verify = verify,
                                     .commit = commit,
-                                    .undo = undo};
+                                    .undo = kernel_arguments_undo};

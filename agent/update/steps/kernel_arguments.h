@@ -9,5 +9,5 @@ void kernel_arguments_take_over(Plan *plan, const GPtrArray *words);
 /* Whether the step's work is a boot loader's trial, which ends by itself if the kernel does not come up. */
 bool kernel_arguments_are_on_trial(const void *work);
 
-/* Takes back what the step's `arm` did. */
-G_GNUC_WARN_UNUSED_RESULT bool kernel_arguments_end_trial(StepContext context, GError **error);
+/* The step's `undo`, which also ends a trial boot. */
+G_GNUC_WARN_UNUSED_RESULT bool kernel_arguments_undo(StepContext context, GError **error);

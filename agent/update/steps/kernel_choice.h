@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/update/kernel/change.h"
-#include "agent/update/kernel/survey.h"
+#include "agent/update/kernel/scan.h"
 #include "agent/update/plan/plan.h"
 
 typedef struct {
@@ -16,10 +16,10 @@ typedef struct {
  * Adds the change of kernel to PLAN, and completes CHANGE, which has its loader and what was before. NEW_TYPE is set if
  * kernelType changes. Fails if a kernel would be removed that the host must keep.
  */
-G_GNUC_WARN_UNUSED_RESULT bool kernel_choice_plan(Plan *plan, const Survey *survey, const char *new_type,
+G_GNUC_WARN_UNUSED_RESULT bool kernel_choice_plan(Plan *plan, const KernelScan *scan, const char *new_type,
                                                   KernelChange *change, GError **error);
 
-/* Takes those packages out of LEAVING that hold a kernel which the host must keep, unless they go LATE. */
+/* Takes the packages of the running and the last good kernel out of LEAVING, unless they are in LATE. */
 void kernel_choice_spare(Plan *plan, const Packager *packager, GPtrArray *leaving, GPtrArray *late);
 
 /* Fails if the host's processor has no kernel of the config's kernelType. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/update/steps/os_layers.h"
 
-#include "agent/update/os/packages.h"
+#include "agent/update/os/extensions.h"
 
 /* Not the meta package kernel-rt, which pulls in much that a node does not need. */
 #define KERNELS                                                                                                        \
@@ -23,13 +23,13 @@ GHashTable *os_layers_wished(const Config *config)
     JSON_FOREACH (item, config->extensions) {
         const char *extension = json_as_string(item);
         g_autofree char *cause = g_strconcat(CAUSE_EXTENSION, extension, NULL);
-        add_wish(wished, packages_look_up(STRV(RPM_EXTENSION_ROWS), extension), cause);
+        add_wish(wished, extensions_look_up(STRV(RPM_EXTENSION_ROWS), extension), cause);
         /* Only OpenShift's image of extensions has it. */
         if (str_equal(extension, "ipsec") && config->extensions_image)
             g_hash_table_insert(wished, g_strdup(IPSEC_FOR_OVS), g_strdup(cause));
     }
     if (config->kernel_type)
-        add_wish(wished, packages_look_up(KERNELS, config->kernel_type), CAUSE_KERNEL_TYPE);
+        add_wish(wished, extensions_look_up(KERNELS, config->kernel_type), CAUSE_KERNEL_TYPE);
     return wished;
 }
 
@@ -76,7 +76,13 @@ static bool kernel_differs(const Config *config, const OstreeStatus *status, con
     return differs;
 }
 
-static void put_images_kernel_back(const OstreeStatus *status, Deployment *deployment)
+static GPtrArray *list_kernel(const Config *config)
+{
+    return config->kernel_type ? extensions_look_up(KERNELS, config->kernel_type) : array_new(g_free);
+}
+
+/* Puts the image's own kernel back, and then replaces it with CONFIG's, if that has a kernelType. */
+static void swap_kernel(const Config *config, const OstreeStatus *status, Deployment *deployment)
 {
     ARRAY_FOREACH (const char, package, status->removals)
         if (str_equal(package, "kernel") || g_str_has_prefix(package, "kernel-"))
@@ -85,12 +91,13 @@ static void put_images_kernel_back(const OstreeStatus *status, Deployment *deplo
         if (is_kernel(package))
             g_ptr_array_add(deployment->old_kernel, g_strdup(package));
     g_ptr_array_sort(deployment->old_kernel, compare_strings);
+    g_ptr_array_extend_and_steal(deployment->new_kernel, list_kernel(config));
 }
 
 static void plan_kernel(Plan *plan, const OstreeStatus *status, OwnLayers own, Deployment *deployment)
 {
     const char *type = plan->config->kernel_type;
-    g_autoptr(GPtrArray) kernel = type ? packages_look_up(KERNELS, type) : array_new(g_free);
+    g_autoptr(GPtrArray) kernel = list_kernel(plan->config);
     bool ours = false;
     ARRAY_FOREACH (const char, package, own.before)
         ours |= is_kernel(package);
@@ -100,11 +107,34 @@ static void plan_kernel(Plan *plan, const OstreeStatus *status, OwnLayers own, D
                                                "another one runs");
     if (changes)
         plan_add_reboot(plan, "kernel type", "change")->detail = g_strdup(type ?: "default");
-    if (changes || (deployment->image && type && !differs)) {
-        put_images_kernel_back(status, deployment);
-        array_add_copies(deployment->new_kernel, kernel);
-    }
+    if (changes || (deployment->image && type && !differs))
+        swap_kernel(plan->config, status, deployment);
     array_add_copies(own.after, ours || changes ? kernel : NULL);
+}
+
+/* A new image of extensions has other builds of the packages that the host keeps. A new OS image takes those anyway. */
+static void plan_renewal(Plan *plan, const OstreeStatus *status, GHashTable *wished, Deployment *deployment)
+{
+    const char *image = plan->config->extensions_image;
+    const Config *previous = image && !deployment->image ? scope_previous(plan->scope) : NULL;
+    if (!previous || str_equal(previous->extensions_image, image))
+        return;
+
+    g_autoptr(GHashTable) wished_before = os_layers_wished(previous);
+    bool renews_kernel = false;
+    MAP_FOREACH (const char, package, cause, wished) {
+        if (!table_get(wished_before, package) || !array_has_string(status->layered, package))
+            continue;
+        if (str_equal(cause, CAUSE_KERNEL_TYPE))
+            renews_kernel = true;
+        else
+            g_ptr_array_add(deployment->renew, g_strdup(package));
+    }
+    if (renews_kernel && !deployment->new_kernel->len)
+        swap_kernel(plan->config, status, deployment);
+    if (renews_kernel || deployment->renew->len)
+        plan_add_reboot(plan, "extensions image", "change")->detail =
+            g_strdup_printf("%s -> %s", previous->extensions_image ?: "none", image);
 }
 
 void os_layers_plan(Plan *plan, const OstreeStatus *status, OwnLayers own, Deployment *deployment)
@@ -112,6 +142,7 @@ void os_layers_plan(Plan *plan, const OstreeStatus *status, OwnLayers own, Deplo
     g_autoptr(GHashTable) wished = os_layers_wished(plan->config);
     plan_extensions(plan, status, wished, own, deployment);
     plan_kernel(plan, status, own, deployment);
+    plan_renewal(plan, status, wished, deployment);
     /* rpm-ostree resolves every layered package again, whatever changes. */
     if (table_size(wished) || status->layered->len)
         deployment->extensions_image = g_strdup(plan->config->extensions_image);

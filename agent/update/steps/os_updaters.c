@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* An image-based host's own updaters change its image and reboot it with no drain. While the config names the image,
- * a drop-in keeps them from starting. */
+/*
+ * An image-based host's own updaters change its image and reboot it with no drain. While the config names the image,
+ * a drop-in keeps them from starting.
+ */
+#include "agent/update/steps/os_updaters.h"
+
 #include "agent/update/files/units.h"
 #include "agent/update/os/ostree.h"
 #include "agent/update/plan/plan.h"
@@ -18,6 +22,19 @@ static const Updater updaters[] = {
     {"bootc-fetch-apply-updates.service", "bootc-fetch-apply-updates.timer"},
     {"rpm-ostreed-automatic.service", "rpm-ostreed-automatic.timer"},
 };
+
+static bool is_wanted(const Config *config, const Updater *updater)
+{
+    return json_bool_at(json_find(config->units, "name", updater->trigger), "enabled");
+}
+
+bool os_updaters_are_wanted(const Config *config)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(updaters); i++)
+        if (is_wanted(config, &updaters[i]))
+            return true;
+    return false;
+}
 
 static bool has_unit(Tree *tree, const char *unit)
 {
@@ -45,7 +62,7 @@ static bool plan_updater(Plan *plan, const Updater *updater, GError **error)
     if (!has_unit(tree, updater->service))
         return true;
     bool enabled = is_enabled(tree, updater->trigger);
-    if (!plan->config->os_image || json_bool_at(json_find(plan->config->units, "name", updater->trigger), "enabled")) {
+    if (!plan->config->os_image || is_wanted(plan->config, updater)) {
         if (enabled)
             notices_add(plan->notices, "%s can update and reboot this host with no drain. To stop that, mask it.",
                         updater->trigger);

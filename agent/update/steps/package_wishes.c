@@ -6,48 +6,6 @@
 #include "agent/update/packages/needs.h"
 #include "agent/update/packages/resolve.h"
 #include "agent/update/store/notices.h"
-#include "common/protocol/versions.h"
-
-enum {
-    KEPT_REVISIONS = 1000
-};
-
-static const RecordField installed_fields[] = {
-    RECORD_FIELD(InstalledByRefit, packages, RECORD_BARE, STRINGS),
-    {0},
-};
-static const RecordType INSTALLED_RECORD = {sizeof(InstalledByRefit), installed_fields};
-
-static const RecordField copy_fields[] = {
-    RECORD_FIELD(KeptCopy, version, "version", STRING, .required = true),
-    RECORD_FIELD(KeptCopy, file, "file", STRING, .required = true),
-    {0},
-};
-static const RecordType COPY_RECORD = {sizeof(KeptCopy), copy_fields};
-
-static const RecordField state_fields[] = {
-    RECORD_FIELD(PackagesState, installed, "packages", MAP, &INSTALLED_RECORD),
-    RECORD_FIELD(PackagesState, dependencies, "packageDependencies", STRINGS),
-    RECORD_FIELD(PackagesState, copies, "packageCopies", MAP, &COPY_RECORD),
-    RECORD_FIELD(PackagesState, revisions, "upgradeRevisions", STRINGS),
-    RECORD_FIELD(PackagesState, outcome, "upgradeOutcome", STRING),
-    RECORD_FIELD(PackagesState, kernel_type, "kernelType", STRING),
-    {0},
-};
-const RecordType PACKAGES_STATE_RECORD = {sizeof(PackagesState), state_fields};
-
-static bool is_wanted(GHashTable *names, const char *name)
-{
-    return table_get(names, name) != NULL;
-}
-
-static GHashTable *index_wanted(const Wishes *wishes)
-{
-    GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
-    ARRAY_FOREACH (PackageWish, wish, wishes->wanted)
-        g_hash_table_insert(index, wish->name, wish);
-    return index;
-}
 
 static void list_entries(Wishes *wishes, const Software *software)
 {
@@ -84,7 +42,7 @@ bool wishes_list(Wishes *wishes, GError **error)
     g_autoptr(GPtrArray) kernels = config->kernel_type ? kernels_list(root, config->kernel_type) : NULL;
     early_leave_out(root, kernels);
     bool has_kernel = kernels && (kernels->len || kernels_type_runs(root, config->kernel_type));
-    g_autoptr(GHashTable) named = index_wanted(wishes);
+    g_autoptr(GHashTable) named = package_wishes_index(wishes->wanted);
     ARRAY_FOREACH (const char, word, words) {
         g_autoptr(GPtrArray) packages = wishes->packager->manager->translate(wishes->packager, word, error);
         if (!packages)
@@ -92,23 +50,17 @@ bool wishes_list(Wishes *wishes, GError **error)
         g_autofree char *cause =
             word_index < extensions ? g_strconcat(CAUSE_EXTENSION, word, NULL) : g_strdup(CAUSE_KERNEL_TYPE);
         ARRAY_FOREACH (const char, package, packages)
-            if (!is_wanted(named, package) &&
+            if (!table_get(named, package) &&
                 (word_index < extensions || !has_kernel || table_get(wishes->previous->installed, package)))
                 g_hash_table_add(named, package_wishes_add(wishes->wanted, package, NULL, cause)->name);
     }
     return true;
 }
 
-static bool upgrade_is_due(const Wishes *wishes)
-{
-    const Software *software = wishes->plan->config->software;
-    return software && software->revision && !array_has_string(wishes->previous->revisions, software->revision);
-}
-
 /* What Refit installed for an entry that is gone, or that now makes it absent. */
 static GPtrArray *list_released(const Wishes *wishes, GHashTable *installed)
 {
-    g_autoptr(GHashTable) wanted = index_wanted(wishes);
+    g_autoptr(GHashTable) wanted = package_wishes_index(wishes->wanted);
     GPtrArray *released = array_new(g_free);
     MAP_FOREACH (const InstalledByRefit, name, earlier, wishes->previous->installed) {
         const PackageWish *wish = table_get(wanted, name);
@@ -124,7 +76,7 @@ bool wishes_may_differ(const Wishes *wishes, GHashTable *installed)
         if (!package_wish_is_met(wishes->packager, wish, installed))
             return true;
     g_autoptr(GPtrArray) released = list_released(wishes, installed);
-    return released->len || upgrade_is_due(wishes);
+    return released->len || package_state_is_upgrade_due(wishes->previous, wishes->plan->config->software);
 }
 
 static char *describe_drift(const PackageWish *wish, const InstalledPackage *package)
@@ -138,7 +90,7 @@ static char *describe_drift(const PackageWish *wish, const InstalledPackage *pac
 
 static void request_differences(const Wishes *wishes, GHashTable *installed, PackageRequest *request)
 {
-    g_autoptr(GHashTable) wanted = index_wanted(wishes);
+    g_autoptr(GHashTable) wanted = package_wishes_index(wishes->wanted);
     g_autoptr(GHashTable) asked = g_hash_table_new(g_str_hash, g_str_equal);
     ARRAY_FOREACH (const PackageWish, wish, wishes->wanted) {
         if (package_wish_is_met(wishes->packager, wish, installed))
@@ -158,7 +110,7 @@ static void request_differences(const Wishes *wishes, GHashTable *installed, Pac
         if (root_exists(wishes->packager->host->root, copy->file))
             package_wishes_add(request->copies, name, copy->version, NULL)->file = g_strdup(copy->file);
 
-    request->upgrades = upgrade_is_due(wishes);
+    request->upgrades = package_state_is_upgrade_due(wishes->previous, wishes->plan->config->software);
     MAP_FOREACH (InstalledPackage, name, package, installed) {
         const PackageWish *wish = table_get(wanted, name);
         if (package->versions->len && !table_get(asked, name) &&
@@ -196,7 +148,7 @@ static GHashTable *list_optional(const Wishes *wishes, GHashTable *installed, GH
         array_add_copies(came_along, earlier->packages);
     GHashTable *optional = table_new(NULL);
     ARRAY_FOREACH (const char, name, came_along)
-        if (installed_get(installed, name) && table_get(automatic, name) && !is_wanted(wanted, name))
+        if (installed_get(installed, name) && table_get(automatic, name) && !table_get(wanted, name))
             g_hash_table_add(optional, g_strdup(name));
     return optional;
 }
@@ -205,7 +157,7 @@ static bool find_leaving(const Wishes *wishes, GHashTable *installed, GPtrArray 
                          GPtrArray *old_kernel, GError **error)
 {
     const Packager *packager = wishes->packager;
-    g_autoptr(GHashTable) wanted = index_wanted(wishes);
+    g_autoptr(GHashTable) wanted = package_wishes_index(wishes->wanted);
     g_autoptr(GHashTable) automatic = packager->manager->list_automatic(packager, error);
     g_autoptr(GPtrArray) kernel = array_new(g_free);
     if (!automatic || !find_old_kernel(wishes, automatic, released, kernel, error))
@@ -233,112 +185,18 @@ static bool find_leaving(const Wishes *wishes, GHashTable *installed, GPtrArray 
     g_autoptr(GHashTable) staying = needs_find_staying(relations, candidates, NULL);
     ARRAY_FOREACH (const char, name, candidates) {
         const char *user = table_get(staying, name);
-        if (user && !is_wanted(wanted, name))
+        if (user && !table_get(wanted, name))
             notices_add(wishes->plan->notices, "The package %s stays, since %s needs it.", name, user);
-        else if (!is_wanted(wanted, name))
+        else if (!table_get(wanted, name))
             g_ptr_array_add(leaving, g_strdup(name));
     }
     return true;
 }
 
-bool wishes_order(const Wishes *wishes, GHashTable *installed, PackageOrder *order, GPtrArray *old_kernel,
-                  GError **error)
+bool wishes_make_goal(const Wishes *wishes, GHashTable *installed, PackageGoal *goal, GPtrArray *old_kernel,
+                      GError **error)
 {
-    request_differences(wishes, installed, &order->request);
+    request_differences(wishes, installed, &goal->request);
     g_autoptr(GPtrArray) released = list_released(wishes, installed);
-    return !released->len || find_leaving(wishes, installed, released, order->leaving, old_kernel, error);
-}
-
-static char *describe_outcome(const Software *software, GHashTable *installed, GHashTable *changes)
-{
-    g_autoptr(GHashTable) versions = g_hash_table_new(g_str_hash, g_str_equal);
-    TABLE_FOREACH (const InstalledPackage, package, installed)
-        if (package->versions->len == 1 && !table_get(changes, package->name) &&
-            !package_is_excluded(software, package->name))
-            g_hash_table_insert(versions, package->name, package->versions->pdata[0]);
-    TABLE_FOREACH (const PackageChange, change, changes)
-        if (change->to && !package_is_excluded(software, change->name))
-            g_hash_table_insert(versions, change->name, change->to);
-    return versions_describe(software->revision, versions);
-}
-
-static void remember_upgrade(const Wishes *wishes, GHashTable *installed, GHashTable *changes, PackagesState *state)
-{
-    array_add_copies(state->revisions, wishes->previous->revisions);
-    if (!upgrade_is_due(wishes)) {
-        state->outcome = g_strdup(wishes->previous->outcome);
-        return;
-    }
-    g_ptr_array_add(state->revisions, g_strdup(wishes->plan->config->software->revision));
-    if (state->revisions->len > KEPT_REVISIONS)
-        g_ptr_array_remove_index(state->revisions, 0);
-    state->outcome = describe_outcome(wishes->plan->config->software, installed, changes);
-}
-
-static void remember_entry(const Wishes *wishes, const PackageWish *wish, const PackageChange *change,
-                           PackagesState *state)
-{
-    InstalledByRefit *earlier = table_get(wishes->previous->installed, wish->name);
-    bool is_new = change && !change->from && !str_equal(wish->cause, CAUSE_KERNEL);
-    if (earlier && !wish->absent && !str_equal(wish->cause, CAUSE_KERNEL)) {
-        g_hash_table_insert(state->installed, g_strdup(wish->name), record_ref(earlier));
-    } else if (is_new) {
-        InstalledByRefit *entry = record_map_ensure(state->installed, &INSTALLED_RECORD, wish->name);
-        g_ptr_array_add(entry->packages, g_strdup(wish->name));
-    }
-
-    KeptCopy *kept = table_get(wishes->previous->copies, wish->name);
-    if (change && change->old_file && g_str_has_prefix(wish->cause, CAUSE_PACKAGE)) {
-        kept = record_map_ensure(state->copies, &COPY_RECORD, wish->name);
-        *kept = (KeptCopy){g_strdup(change->from), g_strdup(change->old_file)};
-    } else if (kept) {
-        g_hash_table_insert(state->copies, g_strdup(wish->name), record_ref(kept));
-    }
-}
-
-/* An entry's old version may need exactly the old version of a package from the same source. */
-static void remember_lockstep(const Wishes *wishes, GHashTable *changes, PackagesState *state)
-{
-    g_autoptr(GHashTable) versions = g_hash_table_new(g_str_hash, g_str_equal);
-    TABLE_FOREACH (const KeptCopy, copy, state->copies)
-        g_hash_table_add(versions, copy->version);
-    TABLE_FOREACH (const PackageChange, change, changes) {
-        if (!change->to || !change->old_file || !table_get(versions, change->from) ||
-            table_get(state->copies, change->name))
-            continue;
-        KeptCopy *copy = record_map_ensure(state->copies, &COPY_RECORD, change->name);
-        *copy = (KeptCopy){g_strdup(change->from), g_strdup(change->old_file)};
-    }
-    MAP_FOREACH (KeptCopy, name, copy, wishes->previous->copies)
-        if (table_get(versions, copy->version) && !table_get(state->copies, name))
-            g_hash_table_insert(state->copies, g_strdup(name), record_ref(copy));
-}
-
-void wishes_remember(const Wishes *wishes, GHashTable *installed, const PackageSet *set, PackagesState *state)
-{
-    g_autoptr(GHashTable) changes = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) dependencies = array_to_set(wishes->previous->dependencies);
-    ARRAY_FOREACH (PackageChange, change, set ? set->changes : NULL) {
-        g_hash_table_insert(changes, change->name, change);
-        if (!change->cause && !change->from && !installed_get(installed, change->name))
-            g_hash_table_add(dependencies, change->name);
-    }
-    ARRAY_FOREACH (const PackageWish, wish, wishes->wanted) {
-        const PackageChange *change = table_get(changes, wish->name);
-        /* Another version of a kernel that the host had does not make the package Refit's. */
-        remember_entry(wishes, wish, change && !change->from && installed_get(installed, wish->name) ? NULL : change,
-                       state);
-    }
-    MAP_FOREACH (const InstalledByRefit, name, earlier, wishes->previous->installed)
-        ARRAY_FOREACH (char, package, table_get(state->installed, name) ? NULL : earlier->packages)
-            g_hash_table_add(dependencies, package);
-
-    g_autoptr(GPtrArray) names = table_sorted_keys(dependencies);
-    ARRAY_FOREACH (const char, name, names) {
-        const PackageChange *change = table_get(changes, name);
-        if (!change || change->to)
-            g_ptr_array_add(state->dependencies, g_strdup(name));
-    }
-    remember_lockstep(wishes, changes, state);
-    remember_upgrade(wishes, installed, changes, state);
+    return !released->len || find_leaving(wishes, installed, released, goal->leaving, old_kernel, error);
 }

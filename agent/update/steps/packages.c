@@ -18,17 +18,13 @@
 #include "agent/update/store/notices.h"
 
 typedef struct {
-    PackageSet *set; /* NULL if only the kernel type changes */
-    char *key;       /* these two are its Prepared's */
-    char *order;
+    PackageSet *set;   /* NULL if only the kernel type changes */
     char *kernel_type; /* if that changes */
     FirstReleaseWork first;
 } Work;
 
 static const RecordField work_fields[] = {
     RECORD_FIELD(Work, set, "set", OPTIONAL, &PACKAGE_SET_RECORD),
-    RECORD_FIELD(Work, key, "key", STRING),
-    RECORD_FIELD(Work, order, "order", STRING),
     RECORD_FIELD(Work, kernel_type, "kernelType", STRING),
     RECORD_FIELD(Work, first.manager, "manager", STRING),
     RECORD_FIELD(Work, first.install, "install", STRINGS),
@@ -45,42 +41,42 @@ PackageSet *packages_planned(const Plan *plan)
 }
 
 /* A check for drift and an observing agent must not use the network, so they name only what the entries ask for. */
-static PackageSet *list_unresolved(const Packager *packager, const PackageOrder *order, GHashTable *installed)
+static PackageSet *list_unresolved(const Packager *packager, const PackageGoal *goal, GHashTable *installed)
 {
     PackageSet *set = record_new(&PACKAGE_SET_RECORD);
     set->manager = g_strdup(packager->manager->name);
-    ARRAY_FOREACH (const PackageWish, wish, order->request.wishes) {
+    ARRAY_FOREACH (const PackageWish, wish, goal->request.wishes) {
         const InstalledPackage *package = installed_get(installed, wish->name);
         package_change_add(set->changes, wish->name, package ? package->versions->pdata[0] : NULL,
                            wish->absent ? NULL : wish->version ?: "in any version")
             ->cause = g_strdup(wish->cause);
     }
-    ARRAY_FOREACH (const char, name, order->leaving)
+    ARRAY_FOREACH (const char, name, goal->leaving)
         package_change_add(set->changes, name, installed_get(installed, name)->versions->pdata[0], NULL);
-    if (order->request.upgrades)
-        package_change_add(set->changes, "upgrades", NULL, order->software->revision)->cause = g_strdup(CAUSE_UPGRADE);
+    if (goal->request.upgrades)
+        package_change_add(set->changes, "upgrades", NULL, goal->software->revision)->cause = g_strdup(CAUSE_UPGRADE);
     return set;
 }
 
-/* Sets PREPARED's set, or clears it if ORDER is empty. */
-static bool find_changes(Plan *plan, const Packager *packager, PackageOrder *order, GHashTable *installed,
+/* Sets PREPARED's set, or clears it if GOAL is empty. */
+static bool find_changes(Plan *plan, const Packager *packager, PackageGoal *goal, GHashTable *installed,
                          Prepared *prepared, GError **error)
 {
-    bool is_empty = !order->request.wishes->len && !order->leaving->len && !order->request.upgrades;
+    bool is_empty = !goal->request.wishes->len && !goal->leaving->len && !goal->request.upgrades;
     if (is_empty || plan->purpose == PLAN_LOOK) {
         g_clear_pointer(&prepared->set, record_free);
         if (!is_empty)
             prepared->set = plan->target->repairs
-                                ? packages_preview(packager, order, installed, package_actions_need_contents, plan,
+                                ? packages_preview(packager, goal, installed, package_actions_need_contents, plan,
                                                    plan->notices, error)
-                                : list_unresolved(packager, order, installed);
+                                : list_unresolved(packager, goal, installed);
         return is_empty || prepared->set;
     }
 
     bool fetched = false;
     /* If someone has changed a package during the drain, the versions on offer are still those from before it. */
-    order->request.refreshes = plan->purpose != PLAN_APPLY || !prepared->set;
-    if (!prepared_renew(prepared, packager, order, installed, &fetched, error))
+    goal->request.refreshes = plan->purpose != PLAN_APPLY || !prepared->set;
+    if (!prepared_renew(prepared, packager, goal, installed, &fetched, error))
         return false;
     plan->fetched |= fetched;
     ARRAY_FOREACH (const char, notice, prepared->notices)
@@ -88,7 +84,7 @@ static bool find_changes(Plan *plan, const Packager *packager, PackageOrder *ord
     return true;
 }
 
-/* Only kernels are installed beside themselves. This one would boot with no trial. */
+/* Only a kernel is installed beside its other versions. One that came as a mere dependency would boot untried. */
 static bool check_second_kernel(const Plan *plan, const PackageSet *set, GHashTable *installed, GError **error)
 {
     const Software *software = plan->config->software;
@@ -146,7 +142,7 @@ static void note_what_stays(Plan *plan)
         notices_add(plan->notices, "This host has had upgrade.revision %s, so that changes no package.", revision);
 }
 
-/* In the middle of someone else's run the list says little, so a plan that may act on it waits. */
+/* While someone else runs the manager the list is in flux, so a plan that may act on it waits for that to end. */
 static GHashTable *list_settled(const Wishes *wishes, GError **error)
 {
     const Packager *packager = wishes->packager;
@@ -172,24 +168,31 @@ static bool plan_changes(Plan *plan, const Packager *packager, GPtrArray *old_ke
     g_autoptr(GPtrArray) frozen = g_ptr_array_new();
     g_autoptr(GPtrArray) leaving = array_new(g_free);
     g_autoptr(GPtrArray) copies = package_wishes_new();
-    PackageOrder order = {
+    PackageGoal goal = {
         {.wishes = asked, .frozen = frozen, .copies = copies, .tree = plan->tree}, leaving, plan->config->software};
-    order.add_wishes = survey_wish_headers;
-    if (!wishes_order(&wishes, installed, &order, old_kernel, error))
+    goal.add_wishes = kernel_scan_wish_headers;
+    if (!wishes_make_goal(&wishes, installed, &goal, old_kernel, error))
         return false;
     kernel_choice_spare(plan, packager, leaving, old_kernel);
-    if (!find_changes(plan, packager, &order, installed, prepared, error))
+    if (!find_changes(plan, packager, &goal, installed, prepared, error))
         return false;
-    wishes_remember(&wishes, installed, prepared->set, plan_state(plan, &STEP_PACKAGES));
+    package_state_fill(plan_state(plan, &STEP_PACKAGES),
+                       &(PackageUpdate){wishes.previous, plan->config->software, wanted, installed, prepared->set});
     if (!prepared->set || !prepared->set->changes->len)
         return true;
 
     Work *work = plan_work(plan, &STEP_PACKAGES);
     work->set = g_steal_pointer(&prepared->set);
-    work->key = g_steal_pointer(&prepared->key);
-    work->order = g_steal_pointer(&prepared->order);
     package_actions_add(plan, work->set);
     return check_second_kernel(plan, work->set, installed, error);
+}
+
+/* FIELD and KERNEL_TYPE say what the config asks for. With neither, extensions are leaving it. */
+static bool refuse_without_manager(const char *field, const char *kernel_type, GError **error)
+{
+    const char *first = field ?: kernel_type ? "kernelType" : "extensions";
+    return fail(error, ERROR_UNSUPPORTED, "%s%s: this host has no apt or dnf that Refit may run", first,
+                field && kernel_type ? " and kernelType" : "");
 }
 
 static bool plan_packages(Plan *plan, GError **error)
@@ -208,17 +211,13 @@ static bool plan_packages(Plan *plan, GError **error)
     note_what_stays(plan);
     /* On an image-based host the others are part of the deployment; see os_layers.h. */
     if (is_image || (!field && !config->extensions && !type && !table_size(previous->installed))) {
-        wishes_remember(&(Wishes){plan, .previous = previous}, NULL, NULL, plan_state(plan, &STEP_PACKAGES));
+        package_state_fill(plan_state(plan, &STEP_PACKAGES), &(PackageUpdate){.previous = previous});
         return true;
     }
 
     Packager packager;
     if (!packager_open(&packager, plan->host, NULL))
-        return fail(error, ERROR_UNSUPPORTED, "%s%s%s: this host has no apt or dnf that Refit may run",
-                    field
-                        ?: config->extensions || !type ? "extensions"
-                                                       : "",
-                    (field || config->extensions) && type ? " and " : "", type ? "kernelType" : "");
+        return refuse_without_manager(field ?: config->extensions ? "extensions" : NULL, type, error);
     g_autoptr(GPtrArray) old_kernel = array_new(g_free);
     if (!kernel_choice_check_type(plan, error) || !plan_changes(plan, &packager, old_kernel, error))
         return false;
@@ -254,14 +253,24 @@ static bool stage(Plan *plan, const char *generation, Barrier *barrier, GError *
     work->set->before_reboot = plan->actions.reboot;
     ARRAY_FOREACH (const PackageChange, change, work->set->changes)
         if (change->early)
-            return prepared_save(plan->host->root, &(Prepared){work->key, work->order, work->set}, error);
+            return prepared_replace_set(plan->host->root, work->set, error);
     return true;
+}
+
+/* After a reboot only that program can roll back, so a package that breaks it has to be found before. */
+static bool check_agent_starts(const Runner *runner, GError **error)
+{
+    Command command = {.argv = STRV("refit-agent", "--version"), .timeout = MINUTE};
+    g_autoptr(GError) cause = NULL;
+    return !runner_can_run(runner, "refit-agent") || runner_run(runner, command, NULL, &cause) ||
+           fail(error, ERROR_UNHEALTHY, "refit-agent does not start with the new packages: %s", cause->message);
 }
 
 static bool apply(StepContext context, GError **error)
 {
     const Work *work = context.work;
-    return !work->set || package_set_apply(context.host, work->set, error);
+    return !work->set ||
+           (package_set_apply(context.host, work->set, error) && check_agent_starts(&context.host->runner, error));
 }
 
 static bool verify(StepContext context, GError **error)
