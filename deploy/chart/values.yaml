@@ -5,6 +5,9 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# Lets the chart install on Kubernetes 1.28 and 1.29. They cannot limit what a node or the coordinator writes.
+allowNoAdmissionPolicy: false
+
 coordinator:
   replicas: 2
   port: 8377  # probes, metrics, and with Redfish the images

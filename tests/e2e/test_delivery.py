@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from lab.bluefield.image import write_bfb
-from lab.container import Container
+from lab.container import Container, await_rollback
 from lab.control_plane import ControlPlane
 from lab.delivery import forbid_what_selinux_would, make_bundle, pod_command
 from lab.objects import UPSTREAM, bfb, dpu_set, flavor, machine_config, open_definition, pool, quiet_policy
@@ -146,7 +146,7 @@ def test_the_installer_needs_no_library_waits_for_a_flash_and_takes_a_bad_agent_
 
 
 @pytest.mark.parametrize("opt", ["coreos", pytest.param("read-only", marks=pytest.mark.slow)])
-def test_the_pod_delivers_to_an_image_based_host_under_selinux(fleet, bundle, opt):
+def test_the_pod_delivers_to_an_image_based_host_under_selinux_and_logs_no_commands_output(fleet, bundle, opt):
     host = bare_host(fleet)
     forbid_what_selinux_would(host, opt)
     host.write("/srv/settings/agent.conf", "[Agent]\nx=1")
@@ -163,6 +163,12 @@ def test_the_pod_delivers_to_an_image_based_host_under_selinux(fleet, bundle, op
     assert host.shell("cat /run/labelled") == "-R -t bin_t /var/lib/refit-agent"
     fleet.roll(pool(), quiet_policy(), machine_config(files={"/etc/motd": "new"}))
     assert fleet.nodes["host-1"].json("progress")["bootID"] == host.shell("cat /proc/sys/kernel/random/boot_id")
+
+    hook = {"name": "quote", "command": ["sh", "-c", "cat /etc/motd; false"]}
+    fleet.render(quiet_policy(hooks={"afterApply": [hook]}), machine_config(files={"/etc/motd": "a password"}))
+    await_rollback(fleet)
+    wait_for(lambda: "HookFailed" in host.shell("cat /run/said"), "the pod's log", interval=0.3)
+    assert "a password" in host.shell("journalctl") and "a password" not in host.shell("cat /run/said")
     host.shell("sh /var/lib/refit-agent/current/refit-host uninstall && ! ls -d /var/lib/refit-agent && "
                "! ls -d /run/refit-deliver.* && ! test -L /usr/local/bin/refitctl")
 
@@ -193,8 +199,10 @@ def test_the_plain_manifests_are_the_chart_with_its_defaults(control_plane):
 
 
 @pytest.mark.parametrize("version, guarded", [("1.29.9", False), ("1.30.0-gke.1", True)])
-def test_the_admission_policy_is_left_out_only_where_kubernetes_lacks_it(version, guarded):
-    kinds = {kind for kind, _, _ in objects_in(render_chart(f"--kube-version={version}").stdout)}
+def test_the_admission_policy_is_left_out_only_where_kubernetes_lacks_it_and_you_agree(version, guarded):
+    assert ("allowNoAdmissionPolicy" not in render_chart(f"--kube-version={version}").stderr) == guarded
+    chart = render_chart(f"--kube-version={version}", "--set=allowNoAdmissionPolicy=true").stdout
+    kinds = {kind for kind, _, _ in objects_in(chart)}
     assert ("ValidatingAdmissionPolicyBinding" in kinds, "DaemonSet" in kinds) == (guarded, True)
 
 
