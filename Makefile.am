@@ -67,7 +67,7 @@ EXTRA_DIST = LICENSE README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md .ci .cla
 	.clang-format .clang-tidy .containerignore .dockerignore setup.cfg debian deploy docs examples scripts \
 	$(systemdsystemunit_DATA:=.in) systemd/make-catalog tests/unit/replace.h tests/unit/testing.h \
 	tests/unit/admission_bench.h \
-	tests/conftest.py tests/bench tests/chaos tests/e2e tests/fuzz/corpus tests/lab tests/stored
+	tests/conftest.py tests/bench tests/chaos tests/e2e tests/fuzz/corpus tests/lab tests/mutations tests/stored
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

@@ -9,12 +9,12 @@ from lab.control_plane import ControlPlane
 from lab.fleet import Fleet
 from lab.network import ADDRESS, make_bridge
 
-from . import agents, cards, cluster, growth, host, patch_day, preview, status, width
+from . import agents, cards, cluster, features, growth, host, packages, patch_day, preview, schedule, status, width
 
 BENCHMARKS = {each.__name__: each for each in [
     agents.agent, host.files, cluster.rollout, cluster.drain, cluster.budget, cluster.scale, agents.rest, agents.crowd,
     cards.downtime, cards.parallel, cards.image, width.width, growth.growth, patch_day.patchday,
-    status.status, preview.preview]}
+    status.status, preview.preview, schedule.schedule, features.features, packages.packages]}
 
 
 def main():

@@ -173,7 +173,7 @@
   test: tests/e2e/test_effect.py::test_a_sysctl_that_does_not_take_effect_fails_and_live_values_come_back
 - rule: Kernel arguments are read back after the boot
   file: agent/update/steps/kernel_arguments.c
-  find: first_missing(booted, work->new);
+  find: command_line_find_missing(booted, work->new);
   put: NULL;
   test: tests/e2e/test_boot.py::test_a_trial_that_does_not_come_up_falls_back_with_no_further_reboot
 - rule: The running kernel is read back
