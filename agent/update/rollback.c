@@ -78,7 +78,7 @@ static void undo_actions(const Update *update, GError **setback)
     bool booted_old_files = !transaction->activated || update->record->reboot;
     g_autoptr(Actions) actions =
         services_plan_undo(host, table_get(update->work, STEP_SERVICES.name), update->record->actions, &cause);
-    if (!actions || (!booted_old_files && !health_plan_restarts(host, update->record->health, actions, &cause)))
+    if (!actions || (!booted_old_files && !health_plan_restarts(update->record->health, actions, &cause)))
         note_setback(update, setback, &cause);
     if (!actions_run_despite_failures(host, actions ? actions->list : update->record->actions,
                                       booted_old_files ? ACTIONS_AFTER_BOOT : ACTIONS_ALL, &cause))

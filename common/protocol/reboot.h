@@ -36,4 +36,3 @@ typedef struct {
 } RebootFile;
 
 extern const RecordType REBOOT_FILE_RECORD;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(RebootFile, record_free)

@@ -42,4 +42,3 @@ typedef struct {
 } ReadBack;
 
 extern const RecordType READ_BACK_RECORD;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ReadBack, record_free)

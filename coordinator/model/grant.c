@@ -147,7 +147,7 @@ int grant_shard_of(const char *node)
     return (int)(g_str_hash(node) % GRANT_SHARDS);
 }
 
-bool grant_has_name(const ReadGrant *grant, const char *name)
+static bool grant_has_name(const ReadGrant *grant, const char *name)
 {
     return grant->names->len && bsearch(&name, grant->names->pdata, grant->names->len, sizeof(char *), compare_strings);
 }

@@ -60,7 +60,6 @@ Json *grant_binding_object(const char *role, int shard, const GPtrArray *names);
 char *grant_group_role(const char *namespace, const Group *group);
 
 int grant_shard_of(const char *node);
-bool grant_has_name(const ReadGrant *grant, const char *name);
 /* Whether the role with that key exists and names TARGET. */
 bool grants_role_covers(const Grants *grants, const char *role, const char *target);
 /* The keys of the roles that NODE is bound to; the strings are borrowed. */

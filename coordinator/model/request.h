@@ -51,7 +51,6 @@ typedef struct {
 
 Request *request_new(const char *key, Json *json);
 void request_free(Request *request);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Request, request_free)
 
 const char *request_stage_name(RequestStage stage);
 

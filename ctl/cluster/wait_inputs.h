@@ -26,7 +26,6 @@ typedef struct {
 G_GNUC_WARN_UNUSED_RESULT WaitInputs *wait_inputs_new(const ApplyScope *scope, bool follows_tools,
                                                       const char *namespace, GError **error);
 void wait_inputs_free(WaitInputs *inputs);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(WaitInputs, wait_inputs_free)
 
 /* Whether the apply deletes objects that the files lack, as far as is known by now. */
 bool wait_inputs_are_pruned(const WaitInputs *inputs);

@@ -15,7 +15,6 @@ typedef struct {
 
 Redfish redfish_new(const BmcInstall *install);
 void redfish_done(Redfish *redfish);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Redfish, redfish_done)
 
 /*
  * PATH is below /redfish/v1/, and BODY is taken. Only ERROR_BMC_UNREACHABLE and ERROR_BUSY are worth repeating: a wrong

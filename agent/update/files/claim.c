@@ -32,14 +32,6 @@ EntrySummary summary_of(const Entry *entry, char *digest)
     return (EntrySummary){entry->kind, entry->mode, entry->uid, entry->gid, digest};
 }
 
-Entry summary_to_entry(const EntrySummary *summary)
-{
-    return (Entry){.kind = (EntryKind)MIN(summary->kind, ENTRY_SPECIAL),
-                   .mode = (mode_t)summary->mode & 07777,
-                   .uid = (uid_t)summary->uid,
-                   .gid = (gid_t)summary->gid};
-}
-
 bool summary_has_content(const EntrySummary *summary, int handle, const Entry *live, bool *ret_same, const char *path,
                          GError **error)
 {

@@ -18,7 +18,6 @@ extern const RecordType SUMMARY_RECORD;
 
 /* Takes DIGEST. */
 EntrySummary summary_of(const Entry *entry, char *digest);
-Entry summary_to_entry(const EntrySummary *summary);
 
 /* Whether LIVE, which was read from HANDLE, is of that kind and has those bytes. */
 G_GNUC_WARN_UNUSED_RESULT bool summary_has_content(const EntrySummary *summary, int handle, const Entry *live,
@@ -53,7 +52,6 @@ typedef struct {
 } Claim;
 
 extern const RecordType CLAIM_RECORD;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Claim, record_free)
 
 /* Whether CAUSE is a file, directory or link under `storage`. */
 bool cause_is_path(const char *cause);

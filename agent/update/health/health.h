@@ -21,5 +21,4 @@ G_GNUC_WARN_UNUSED_RESULT bool health_await(const Host *host, const HealthBaseli
  */
 ApiAccess *health_find_api(const Host *host, const HealthBaseline *baseline);
 /* For a rollback: adds a restart of each service that ran before the update, and is down now. */
-G_GNUC_WARN_UNUSED_RESULT bool health_plan_restarts(const Host *host, const HealthBaseline *baseline, Actions *actions,
-                                                    GError **error);
+G_GNUC_WARN_UNUSED_RESULT bool health_plan_restarts(const HealthBaseline *baseline, Actions *actions, GError **error);

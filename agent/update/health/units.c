@@ -239,7 +239,7 @@ bool health_find_kubelet_start(const HealthBaseline *baseline, int64_t *ret_time
     return true;
 }
 
-bool health_plan_restarts(const Host *host, const HealthBaseline *baseline, Actions *actions, GError **error)
+bool health_plan_restarts(const HealthBaseline *baseline, Actions *actions, GError **error)
 {
     if (!baseline)
         return true;

@@ -38,7 +38,7 @@ static const RecordField module_fields[] = {
 };
 const RecordType MODULE_RECORD = {sizeof(Module), module_fields};
 
-Module *module_new(const char *name, const char *version, const char *release)
+static Module *module_new(const char *name, const char *version, const char *release)
 {
     Module *module = record_new(&MODULE_RECORD);
     *module = (Module){g_strdup(name), g_strdup(version), g_strdup(release)};

@@ -13,7 +13,6 @@ typedef struct {
 
 extern const RecordType MODULE_RECORD;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Module, record_free)
-Module *module_new(const char *name, const char *version, const char *release);
 
 /* A Module for each source that DKMS knows, and one more for each kernel that it is installed for. */
 GPtrArray *dkms_list(const Root *root);

@@ -8,7 +8,8 @@ bool ostree_is_booted(const Root *root)
     return root_exists(root, "/run/ostree-booted");
 }
 
-const char *ostree_tool(const Host *host)
+/* "rpm-ostree" or "bootc"; NULL if neither can run. */
+static const char *ostree_tool(const Host *host)
 {
     /* rpm-ostree first: it can also layer packages, and set kernel arguments. */
     STRV_FOREACH (tool, STRV("rpm-ostree", "bootc"))

@@ -8,8 +8,6 @@
 
 bool ostree_is_booted(const Root *root);
 
-/* "rpm-ostree" or "bootc"; NULL if neither can run. */
-const char *ostree_tool(const Host *host);
 bool ostree_has_rpm_ostree(const Host *host);
 
 typedef struct {
