@@ -3,7 +3,6 @@
 
 #include "common/protocol/node.h"
 #include "common/util/text.h"
-#include "hw/target.h"
 #include "hw/vpd.h"
 
 /* The right to read a target is given just before the target, and an API server can be a moment behind. */

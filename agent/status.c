@@ -4,7 +4,6 @@
 
 #include "agent/boot_report.h"
 #include "agent/timings.h"
-#include "common/kube/resource.h"
 #include "common/protocol/progress.h"
 #include "common/util/text.h"
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What a worker does. */
-#include <signal.h>
 
 #include "agent/answers.h"
 #include "agent/drift_check.h"

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "coordinator/maintenance/bmc_installs.h"
 
-#include "common/protocol/progress.h"
 #include "coordinator/model/bmc_inputs.h"
 
 BmcInstalls bmc_installs_new(const BmcSettings *settings, LoopCallback changed, void *userdata)

@@ -6,7 +6,6 @@
 #include "agent/update/store/journal.h"
 #include "agent/update/takeover.h"
 #include "common/protocol/node.h"
-#include "coordinator/model/fleet.h"
 #include "ctl/cli/ctl.h"
 #include "ctl/host/doctor_cards.h"
 #include "ctl/host/finding.h"

@@ -6,7 +6,6 @@
 #include "common/util/text.h"
 #include "coordinator/model/loan.h"
 #include "ctl/cluster/node_object.h"
-#include "ctl/host/local.h"
 #include "ctl/output/output.h"
 
 enum {

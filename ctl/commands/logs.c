@@ -4,7 +4,6 @@
 #include "common/protocol/packed.h"
 #include "common/protocol/sealed.h"
 #include "common/util/text.h"
-#include "coordinator/model/fleet.h"
 #include "ctl/cluster/node_object.h"
 #include "ctl/output/output.h"
 

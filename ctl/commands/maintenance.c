@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "common/util/digest.h"
-#include "common/util/text.h"
 #include "ctl/cluster/cluster.h"
 #include "ctl/cluster/node_object.h"
 #include "ctl/cluster/requestor.h"

@@ -4,7 +4,6 @@
 
 #include "ctl/commands/status_screen.h"
 #include "ctl/host/local.h"
-#include "ctl/output/output.h"
 
 /* Where the output is no terminal. */
 enum {

@@ -13,7 +13,6 @@
 #include "common/util/digest.h"
 #include "common/util/io.h"
 #include "common/util/path.h"
-#include "common/util/text.h"
 
 #define FOREIGN_STAGES "stages.json"
 #define SELINUX_CONFIG "/etc/selinux/config"

@@ -3,7 +3,6 @@
 
 #include "agent/update/packages/apt.h"
 #include "agent/update/store/store.h"
-#include "common/util/text.h"
 
 static const RecordField contents_fields[] = {
     RECORD_FIELD(Contents, images, "images", STRINGS, .always = true),

@@ -6,7 +6,6 @@
 #include "agent/update/store/notices.h"
 #include "agent/update/store/store.h"
 #include "common/util/io.h"
-#include "common/util/text.h"
 
 #define UNPACKED "unpacked"
 

@@ -8,7 +8,6 @@
 #include "agent/update/plan/node_units.h"
 #include "agent/update/plan/sysctl_config.h"
 #include "common/util/path.h"
-#include "common/util/text.h"
 
 typedef struct {
     const char *path; /* a file, or with a final slash all that is below a directory */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "agent/update/store/notices.h"
-#include "common/util/digest.h"
 #include "common/util/download.h"
 #include "common/util/io.h"
 #include "common/util/text.h"

@@ -13,7 +13,6 @@
 #include "agent/update/steps/kernel_arguments.h"
 #include "agent/update/steps/steps.h"
 #include "agent/update/store/notices.h"
-#include "common/util/text.h"
 
 #define COMMITTED_FILES "boot.json"
 

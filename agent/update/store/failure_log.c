@@ -2,7 +2,6 @@
 #include "agent/update/store/failure_log.h"
 
 #include "common/util/log.h"
-#include "common/util/text.h"
 
 #define FILE_NAME "failure-log.json"
 #define SYNC_TIMEOUT (5 * SECOND)
