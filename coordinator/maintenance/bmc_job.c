@@ -254,8 +254,7 @@ static bool check_device(const Fleet *fleet, Json *device, GError **error)
         return true;
     if (!text_is_object_name(device_own_secret(device)))
         return fail(error, ERROR_INVALID_TARGET, "its DPUDevice's bmcCredentialSecretName is not the name of a Secret");
-    INDEX_FOREACH(const Object, object, fleet->devices_by_secret, device_own_secret(device))
-    {
+    INDEX_FOREACH (const Object, object, fleet->devices_by_secret, device_own_secret(device)) {
         if (!str_equal(object->name, resource_name(device)))
             return fail(error, ERROR_INVALID_TARGET,
                         "the Secret %s serves one device, and the DPUDevice %s names it too", device_own_secret(device),

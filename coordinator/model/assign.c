@@ -125,9 +125,9 @@ GPtrArray *fleet_stray_devices(const Fleet *fleet, const DpuSet *set)
 {
     GPtrArray *strays = g_ptr_array_new();
     TABLE_FOREACH (const char, host, fleet->unknown_hosts)
-        INDEX_FOREACH(Object, device, fleet->devices_by_host, host)
-    if (set_may_select(fleet, set, device))
-        g_ptr_array_add(strays, device);
+        INDEX_FOREACH (Object, device, fleet->devices_by_host, host)
+            if (set_may_select(fleet, set, device))
+                g_ptr_array_add(strays, device);
     g_ptr_array_sort(strays, compare_by_first_string);
     return strays;
 }

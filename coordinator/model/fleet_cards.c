@@ -14,8 +14,8 @@ static void index_unknown_host(Fleet *fleet, const char *name)
 static void unassign_claimants(Fleet *fleet, const char *serial)
 {
     g_autofree char *name = serial ? card_device_name(serial) : NULL;
-    INDEX_FOREACH(FleetNode, node, fleet->claims, name)
-    fleet_unassign(fleet, node);
+    INDEX_FOREACH (FleetNode, node, fleet->claims, name)
+        fleet_unassign(fleet, node);
 }
 
 static void index_claims(Fleet *fleet, FleetNode *node, bool listed)
@@ -30,8 +30,7 @@ static void index_claims(Fleet *fleet, FleetNode *node, bool listed)
 void fleet_cards_add_node(Fleet *fleet, FleetNode *node)
 {
     g_autoptr(GPtrArray) serials = array_new(g_free);
-    INDEX_FOREACH(const Object, device, fleet->devices_by_host, node->name)
-    {
+    INDEX_FOREACH (const Object, device, fleet->devices_by_host, node->name) {
         g_autoptr(Json) json = object_json(device);
         g_ptr_array_add(serials, g_strdup(json_string_at(json, "spec", "serialNumber") ?: ""));
     }
@@ -106,8 +105,7 @@ const Object *fleet_device(const Fleet *fleet, const char *serial, const char *n
 {
     g_autofree char *name = card_device_name(serial);
     const Object *best = NULL;
-    INDEX_FOREACH(const Object, device, fleet->devices, name)
-    {
+    INDEX_FOREACH (const Object, device, fleet->devices, name) {
         if (str_equal(device->namespace, namespace))
             return device;
         best = best && strcmp(best->key, device->key) < 0 ? best : device;

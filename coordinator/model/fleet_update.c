@@ -113,8 +113,8 @@ static void index_job(Fleet *fleet, Object *job, bool listed)
 {
     const char *subject = labels_get(job->labels, LABEL_SUBJECT);
     index_set(fleet->jobs_by_subject, subject, job, listed);
-    INDEX_FOREACH(FleetNode, node, fleet->nodes_by_subject, subject)
-    fleet_unassign(fleet, node);
+    INDEX_FOREACH (FleetNode, node, fleet->nodes_by_subject, subject)
+        fleet_unassign(fleet, node);
 }
 
 /* Of a Job, only how it has ended matters. */
