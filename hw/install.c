@@ -49,7 +49,7 @@ bool install_try_is_fallback(int64_t number)
 
 /* Whether another try can help. It never does after a refusal, and repeating a wrong password locks the BMC's account.
  */
-static bool may_pass(const GError *failure)
+static bool is_retryable(const GError *failure)
 {
     ErrorCode code = failure ? error_code(failure) : ERROR_INTERRUPTED;
     return error_code_class(code) == ERROR_CLASS_TRANSIENT || code == ERROR_INSTALL_FAILED ||
@@ -59,7 +59,7 @@ static bool may_pass(const GError *failure)
 bool install_may_try_again(InstallTries tries)
 {
     /* A try begins with a reset. */
-    if (tries.may_be_at_work || !may_pass(tries.failure) || install_try_is_fallback(tries.count))
+    if (tries.may_be_at_work || !is_retryable(tries.failure) || install_try_is_fallback(tries.count))
         return false;
     return !install_try_is_fallback(tries.count + 1) || (tries.touched && tries.has_last_good);
 }

@@ -32,7 +32,7 @@ static bool has_only_rebooted(const Transaction *transaction)
 }
 
 /* A rollback goes on past what fails. Each failure is logged, and the first is kept in *FIRST. */
-static void note_setback(const Update *update, GError **first, GError **cause)
+static void note_undo_error(const Update *update, GError **first, GError **cause)
 {
     log_failure(phase_log_fields(update), *cause);
     *first = *first ?: g_steal_pointer(cause);
@@ -47,12 +47,12 @@ static size_t count_steps(void)
     return count;
 }
 
-static void deactivate_steps(const Update *update, GError **setback)
+static void deactivate_steps(const Update *update, GError **undo_error)
 {
     g_autoptr(GError) cause = NULL;
     for (size_t i = count_steps(); i-- > 0;)
         if (!phase_run_step(update, STEPS[i], STEPS[i]->deactivate, &cause))
-            note_setback(update, setback, &cause);
+            note_undo_error(update, undo_error, &cause);
 }
 
 static bool undo_steps(const Update *update, GError **error)
@@ -64,14 +64,14 @@ static bool undo_steps(const Update *update, GError **error)
 }
 
 /* Puts the old files in effect, by what the host does now and did before the update. */
-static void undo_actions(const Update *update, GError **setback)
+static void undo_actions(const Update *update, GError **undo_error)
 {
     const Transaction *transaction = transaction_of(update);
     const Host *host = update->host;
     g_autoptr(GError) cause = NULL;
     if (!transaction->activated && transaction->commands_ran &&
         !actions_run_despite_failures(host, update->record->actions, ACTIONS_BEFORE_BOOT, &cause))
-        note_setback(update, setback, &cause);
+        note_undo_error(update, undo_error, &cause);
     if (!transaction->activated && !transaction->rebooted)
         return;
 
@@ -79,19 +79,19 @@ static void undo_actions(const Update *update, GError **setback)
     g_autoptr(Actions) actions =
         services_plan_undo(host, table_get(update->work, STEP_SERVICES.name), update->record->actions, &cause);
     if (!actions || (!booted_old_files && !health_plan_restarts(update->record->health, actions, &cause)))
-        note_setback(update, setback, &cause);
+        note_undo_error(update, undo_error, &cause);
     if (!actions_run_despite_failures(host, actions ? actions->list : update->record->actions,
                                       booted_old_files ? ACTIONS_AFTER_BOOT : ACTIONS_ALL, &cause))
-        note_setback(update, setback, &cause);
+        note_undo_error(update, undo_error, &cause);
 }
 
-static Outcome end_as_failed(const Update *update, const GError *setback, GError **error)
+static Outcome end_as_failed(const Update *update, const GError *undo_error, GError **error)
 {
     Transaction *transaction = transaction_of(update);
-    if (setback) {
+    if (undo_error) {
         transaction->broken = true;
         str_take(&transaction->error->message,
-                 g_strconcat(transaction->error->message, "; and after the rollback, ", setback->message, NULL));
+                 g_strconcat(transaction->error->message, "; and after the rollback, ", undo_error->message, NULL));
     }
     log_write(LOG_NOTICE, phase_log_fields(update), "Rolled %s back.", phase_log_fields(update).target);
     journal_fail(update->journal);
@@ -103,7 +103,7 @@ Outcome rollback_run(const Update *update, GError **error)
 {
     Transaction *transaction = transaction_of(update);
     const HostHooks *hooks = update->record->hooks;
-    g_autoptr(GError) setback = NULL;
+    g_autoptr(GError) undo_error = NULL;
     g_autoptr(GError) cause = NULL;
     /* With no reboot to come, the packages' scripts have been restarting services. */
     if (!transaction->activated && !update->record->reboot &&
@@ -112,7 +112,7 @@ Outcome rollback_run(const Update *update, GError **error)
         IGNORE_RESULT(phase_save(update, NULL));
     }
     if (!update->early && transaction->activated && !update->record->reboot)
-        deactivate_steps(update, &setback);
+        deactivate_steps(update, &undo_error);
     if (!undo_steps(update, error))
         return STUCK;
     bool disturbed = transaction->activated || transaction->rebooted || transaction->commands_ran;
@@ -124,22 +124,23 @@ Outcome rollback_run(const Update *update, GError **error)
 
     Cards cards = {update->host, update->journal, update->target, update->progress};
     if (!cards_restore(&cards, &cause))
-        note_setback(update, &setback, &cause);
+        note_undo_error(update, &undo_error, &cause);
 
     /* Undoing runs again after that reboot, because an image-based host comes back with another copy of /etc. */
     if (transaction->activated && update->record->reboot && !has_only_rebooted(transaction) &&
         !fell_back_by_itself(update)) {
         if (transaction->commands_ran &&
             !actions_run_despite_failures(update->host, update->record->actions, ACTIONS_BEFORE_BOOT, &cause))
-            note_setback(update, &setback, &cause);
+            note_undo_error(update, &undo_error, &cause);
         phase_set(update, PHASE_REBOOTING);
         return phase_save(update, error);
     }
 
     disturbed |= transaction->hooks->len || error_code(transaction->error) == ERROR_UNHEALTHY;
-    undo_actions(update, &setback);
+    undo_actions(update, &undo_error);
     if (!phase_run_hooks(update, HOOK_POINT_AFTER_ROLLBACK, &cause) ||
-        (disturbed && !setback && !health_await(update->host, update->record->health, HEALTH_AFTER_ROLLBACK, &cause)))
-        note_setback(update, &setback, &cause);
-    return end_as_failed(update, setback, error);
+        (disturbed && !undo_error &&
+         !health_await(update->host, update->record->health, HEALTH_AFTER_ROLLBACK, &cause)))
+        note_undo_error(update, &undo_error, &cause);
+    return end_as_failed(update, undo_error, error);
 }

@@ -159,9 +159,9 @@ static bool prepare_boot(Plan *plan, GError **error)
 {
     if (kernel_prepare(plan, error) && initramfs_prepare(plan, error))
         return true;
-    g_autoptr(GError) setback = NULL;
-    if (!early_withdraw(plan->host, &setback))
-        log_error(setback);
+    g_autoptr(GError) undo_error = NULL;
+    if (!early_withdraw(plan->host, &undo_error))
+        log_error(undo_error);
     return false;
 }
 

@@ -35,7 +35,7 @@ static int open_generation(const Update *update)
 }
 
 /* Undoing goes ahead even if the journal cannot be written. */
-static Outcome turn_back(const Update *update, const GError *cause)
+static Outcome start_rollback(const Update *update, const GError *cause)
 {
     log_failure(phase_log_fields(update), cause);
     record_set_error(&transaction_of(update)->error, cause);
@@ -50,14 +50,14 @@ static Outcome enter(const Update *update, Phase phase)
 {
     g_autoptr(GError) error = NULL;
     phase_set(update, phase);
-    return phase_save(update, &error) == GOING_ON ? GOING_ON : turn_back(update, error);
+    return phase_save(update, &error) == GOING_ON ? GOING_ON : start_rollback(update, error);
 }
 
 static Outcome commit(const Update *update, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     if (!RUN_STEPS(update, commit, &cause))
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
     journal_commit(update->journal, update->target->rolls_back);
     if (phase_save(update, &cause) == GOING_ON)
         return GOING_ON;
@@ -69,7 +69,7 @@ static Outcome commit(const Update *update, GError **error)
     Journal unsaved = *update->journal;
     *update->journal = *stored;
     *stored = unsaved;
-    return transaction_of(update)->phase ? turn_back(update, cause) : GOING_ON;
+    return transaction_of(update)->phase ? start_rollback(update, cause) : GOING_ON;
 }
 
 static bool follow_boot_up(const Update *update, GError **error)
@@ -90,7 +90,7 @@ static Outcome verify(const Update *update, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     if (!follow_boot_up(update, &cause) || !phase_run_hooks(update, HOOK_POINT_AFTER_APPLY, &cause))
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
 
     /* Health first: what goes wrong at boot shows there, and what a service overwrites at its start shows only after.
      */
@@ -98,7 +98,7 @@ static Outcome verify(const Update *update, GError **error)
     if (health_await(update->host, update->record->health, occasion, &cause) && RUN_STEPS(update, verify, &cause))
         return commit(update, error);
     if (occasion != HEALTH_AFTER_FLASH || error_code(cause) != ERROR_API_UNREACHABLE)
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
     if (!transaction_of(update)->waiting)
         log_failure(phase_log_fields(update), cause);
     return set_waiting(
@@ -118,7 +118,7 @@ static Outcome flash(const Update *update)
     Reset reset = RESET_NONE;
     g_autoptr(GError) cause = NULL;
     if (!cards_advance(&cards, &reset, &cause))
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
     transaction_of(update)->reset = reset;
     return enter(update, PHASE_ACTIVATING);
 }
@@ -128,10 +128,10 @@ static Outcome commit_unbooted(const Update *update, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     if (!phase_run_hooks(update, HOOK_POINT_AFTER_APPLY, &cause))
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
     for (const Step *const *step = STEPS; *step; step++)
         if ((*step)->on_disk_only && !phase_run_step(update, *step, (*step)->verify, &cause))
-            return turn_back(update, cause);
+            return start_rollback(update, cause);
     return commit(update, error);
 }
 
@@ -161,19 +161,20 @@ static Outcome activate(const Update *update, GError **error)
     g_autoptr(GError) cause = NULL;
     if (transaction->reset || (update->record->reboot && !transaction->rebooted)) {
         if (!transaction->rebooted && !run_actions(update, ACTIONS_BEFORE_BOOT, &cause))
-            return turn_back(update, cause);
+            return start_rollback(update, cause);
         if (update->host->root->offline && !transaction->may_reboot && !transaction->reset)
             return commit_unbooted(update, error);
         if (update->journal->reboots >= UPDATE_MAX_REBOOTS)
             error_set(&cause, ERROR_REBOOT_LIMIT, "the host has rebooted %d times for this target", UPDATE_MAX_REBOOTS);
         if (cause || !RUN_STEPS(update, arm, &cause))
-            return turn_back(update, cause);
+            return start_rollback(update, cause);
         update->journal->reboots++;
         return enter(update, PHASE_REBOOTING);
     }
 
     if (!transaction->rebooted && has_live_work(update))
-        return run_actions(update, ACTIONS_ALL, &cause) ? enter(update, PHASE_VERIFYING) : turn_back(update, cause);
+        return run_actions(update, ACTIONS_ALL, &cause) ? enter(update, PHASE_VERIFYING)
+                                                        : start_rollback(update, cause);
     /* Not saved: a restart would only find again that there is nothing to activate. */
     phase_set(update, PHASE_VERIFYING);
     return GOING_ON;
@@ -237,7 +238,7 @@ static bool notice_boot(const Update *update)
             g_autoptr(GError) cause =
                 g_error_new(REFIT_ERROR, ERROR_UNHEALTHY, "the host restarted by itself %d times with the new config",
                             MAX_UNPLANNED_BOOTS);
-            turn_back(update, cause);
+            start_rollback(update, cause);
         }
     } else if (packages_are_changed(update->host->root, table_get(update->work, STEP_PACKAGES.name))) {
         /* Unlike files, packages cannot be put back before services start. */
@@ -274,7 +275,7 @@ static Outcome reboot_host(const Update *update, GError **error)
         return STUCK;
     }
     if (!requested)
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
     transaction->reboot_requested = g_get_real_time();
     wait_replace(&transaction->waiting, NULL);
     IGNORE_RESULT(phase_save(update, NULL));
@@ -287,12 +288,12 @@ static Outcome run_phase(const Update *update, GError **error)
     g_autoptr(GError) cause = NULL;
     if (phase == PHASE_APPLYING) {
         error_set(&cause, ERROR_INTERRUPTED, "the update was cut short while it switched files");
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
     }
     if (phase == PHASE_ROLLING_BACK)
         return rollback_run(update, error);
     if (transaction_of(update)->rebooted && phase != PHASE_REBOOTING && !RUN_STEPS(update, booted, &cause))
-        return turn_back(update, cause);
+        return start_rollback(update, cause);
     if (update->early)
         return WAITING;
     return phase == PHASE_FLASHING     ? flash(update)
@@ -314,7 +315,7 @@ bool update_apply(Update *update, GError **error)
     Transaction *transaction = transaction_of(update);
     g_autoptr(GError) cause = NULL;
     if (!phase_run_hooks(update, HOOK_POINT_BEFORE_APPLY, &cause) || !RUN_STEPS(update, apply, &cause))
-        turn_back(update, cause);
+        start_rollback(update, cause);
     else if (table_size(transaction->cards) || update->record->reboot || has_live_work(update))
         enter(update, table_size(transaction->cards) ? PHASE_FLASHING : PHASE_ACTIVATING);
     else
@@ -368,7 +369,7 @@ bool update_resume(Update *update, GError **error)
     if (!transaction_of(update)->error && faccessat(generation, GENERATION_FORWARD, F_OK, 0) < 0 && errno == ENOENT) {
         g_autoptr(GError) cause = g_error_new_literal(
             REFIT_ERROR, ERROR_INTERRUPTED, "the update was turned back while its journal could not be written");
-        turn_back(update, cause);
+        start_rollback(update, cause);
     }
     return run_phases(update, error);
 }
@@ -383,7 +384,7 @@ bool update_withdraw(Update *update, GError **error)
         return false;
     g_autoptr(GError) cause =
         g_error_new_literal(REFIT_ERROR, ERROR_ROLLED_BACK, "withdrawn before the reboot that it waited for");
-    turn_back(update, cause);
+    start_rollback(update, cause);
     return run_phases(update, error);
 }
 
@@ -396,6 +397,6 @@ bool update_give_up(Update *update, GError **error)
         return false;
     g_autoptr(GError) cause =
         g_error_new_literal(REFIT_ERROR, ERROR_ROLLED_BACK, "rolled back on the host with refitctl, while it waited");
-    turn_back(update, cause);
+    start_rollback(update, cause);
     return run_phases(update, error);
 }

@@ -249,7 +249,7 @@ static void suspect(GPtrArray *warnings, const char *place, const char *text, co
 #define VARIABLE_PATTERN "\\$\\{node\\."
 #define NOT_REPLACED "${node...} stays as it is here; only a file's template has it replaced"
 
-void host_config_list_slips(Json *spec, GPtrArray *warnings)
+void host_config_list_warnings(Json *spec, GPtrArray *warnings)
 {
     JSON_FOREACH (file, json_at(spec, "files")) {
         const char *path = json_string_at(file, "path");

@@ -16,4 +16,4 @@ G_GNUC_WARN_UNUSED_RESULT Json *host_config_translate(Json *spec, GError **error
 char *host_config_find_fault(Json *spec);
 
 /* Adds to WARNINGS what is valid in the HostConfig's SPEC, but most likely not meant. */
-void host_config_list_slips(Json *spec, GPtrArray *warnings);
+void host_config_list_warnings(Json *spec, GPtrArray *warnings);

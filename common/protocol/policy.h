@@ -13,8 +13,8 @@ typedef struct Policy {
     Selector *node_selector; /* NULL, and so every node, if it is itself invalid */
     int64_t priority;
 
-    char *caveat; /* about a field that looks like a limit and is none, or NULL */
-    bool is_void; /* it has such a field, and nothing that takes effect */
+    char *caveat;       /* about a field that looks like a limit and is none, or NULL */
+    bool has_no_effect; /* it has such a field, and nothing that takes effect */
 
     int64_t protocol;   /* the level that an agent needs for it */
     char *newest_field; /* the one that needs that level, or NULL */

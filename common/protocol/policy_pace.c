@@ -83,8 +83,8 @@ void policy_find_caveats(Policy *policy, Json *written, Json *spec)
         g_ptr_array_add(caveats,
                         (char *)"a window's days are empty, so it opens on every day: name them, or leave days out");
     policy->caveat = caveats->len ? text_join(caveats, "; ") : NULL;
-    policy->is_void = no_pods || always_open;
+    policy->has_no_effect = no_pods || always_open;
     JSON_FOREACH_MEMBER (key, value, spec)
-        policy->is_void &= str_equal(key, "nodeSelector") || (no_pods && str_equal(key, "waitForPods")) ||
-                           (always_open && str_equal(key, "windows"));
+        policy->has_no_effect &= str_equal(key, "nodeSelector") || (no_pods && str_equal(key, "waitForPods")) ||
+                                 (always_open && str_equal(key, "windows"));
 }

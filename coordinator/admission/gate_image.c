@@ -9,7 +9,7 @@ static const char *versions_of(const FleetNode *node)
 }
 
 /* A node of POOL that is past its drain with an image under LABEL; or NULL. */
-static const FleetNode *find_forerunner(const Fleet *fleet, const Pool *pool, const char *label)
+static const FleetNode *find_node_past_drain(const Fleet *fleet, const Pool *pool, const char *label)
 {
     FLEET_FOREACH (const FleetNode, other, fleet, KIND_NODE)
         if (other->pool == pool && (other->state == UPDATE_STARTED || other->state == UPDATE_DONE) &&
@@ -26,7 +26,7 @@ Wait *gate_check_image(const Usage *usage, const FleetNode *node, bool explain)
         !g_str_has_prefix(own, VERSIONS_IMAGE_LABEL))
         return NULL;
     g_autofree char *label = g_strndup(own, strcspn(own, " "));
-    const FleetNode *other = versions_are_of(own, label) ? find_forerunner(usage->fleet, node->pool, label) : NULL;
+    const FleetNode *other = versions_are_of(own, label) ? find_node_past_drain(usage->fleet, node->pool, label) : NULL;
     if (!other || !versions_differ(own, versions_of(other)))
         return NULL;
     return WAIT(REASON_IMAGE_CHANGED,

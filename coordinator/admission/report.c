@@ -272,7 +272,7 @@ static bool is_stalled(const FleetNode *node, const Verdict *verdict)
             reason == REASON_DUPLICATE_SERIAL);
 }
 
-bool report_may_pass(const Usage *usage, const FleetNode *node)
+bool report_is_transient(const Usage *usage, const FleetNode *node)
 {
     g_auto(Verdict) verdict = report_node(usage, node, false);
     return verdict.retryable || verdict.reason == REASON_BMC_UNREACHABLE;

@@ -34,7 +34,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Verdict, verdict_done)
 bool report_is_unfinished(const FleetNode *node);
 
 /* Whether the failure that has stalled it is one that is tried again by itself. */
-bool report_may_pass(const Usage *usage, const FleetNode *node);
+bool report_is_transient(const Usage *usage, const FleetNode *node);
 
 /* A pool's or a policy's nodes, or a DPUSet's cards. */
 typedef struct {

@@ -31,7 +31,7 @@ void fleet_policy_read(FleetPolicy *policy)
     if (!json_object_equal(json_at(policy->json, "spec"), before) || !policy->spec) {
         policy_free(policy->spec);
         policy->spec = policy_new(policy->json);
-        if (policy->spec->is_void && !policy->spec->problem)
+        if (policy->spec->has_no_effect && !policy->spec->problem)
             policy->spec->problem = g_steal_pointer(&policy->spec->caveat);
     }
     policy->retry = resource_annotation(policy->json, annotation_key(ANNOTATION_RETRY));

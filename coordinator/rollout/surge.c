@@ -150,7 +150,7 @@ static bool is_in_service(const FleetNode *node)
 }
 
 /* The lower, the sooner a machine should go. */
-static int worth_of(const Surge *surge, const Machine *machine)
+static int removal_rank(const Surge *surge, const Machine *machine)
 {
     const FleetNode *node = node_of(surge, machine);
     if (!node)
@@ -159,9 +159,9 @@ static int worth_of(const Surge *surge, const Machine *machine)
     return obstacle ? 3 : node->ready && !node->object->unschedulable ? 2 : 1;
 }
 
-static int compare_worth(const void *a, const void *b, void *surge)
+static int compare_removal_rank(const void *a, const void *b, void *surge)
 {
-    return worth_of(surge, *(Machine *const *)a) - worth_of(surge, *(Machine *const *)b);
+    return removal_rank(surge, *(Machine *const *)a) - removal_rank(surge, *(Machine *const *)b);
 }
 
 Wait *surge_give_back(const Surge *surge)
@@ -173,7 +173,7 @@ Wait *surge_give_back(const Surge *surge)
     if (!deployment)
         return await_machines(surge);
     g_autoptr(GPtrArray) fresh = select_machines(deployment, state_of(surge)->known, true);
-    g_ptr_array_sort_with_data(fresh, compare_worth, (void *)surge);
+    g_ptr_array_sort_with_data(fresh, compare_removal_rank, (void *)surge);
     return start_leaving(surge, fresh, still_borrowed(surge, deployment));
 }
 
@@ -197,7 +197,7 @@ static GPtrArray *find_outdated(const Surge *surge, const Deployment *deployment
     }
     state->outdated = state->outdated ?: record_new(&NAME_LIST_RECORD);
     store_names(state->outdated->names, outdated, false);
-    g_ptr_array_sort_with_data(outdated, compare_worth, (void *)surge);
+    g_ptr_array_sort_with_data(outdated, compare_removal_rank, (void *)surge);
     return outdated;
 }
 

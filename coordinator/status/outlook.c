@@ -36,7 +36,7 @@ static Outlook *outlook_of_node(OutlookKind kind, const Usage *usage, const Flee
     const char *code = verdict.code ?: "Pending";
     Outlook *outlook = outlook_new(kind, verdict.standing == STANDING_UPDATING ? "Updating" : code, "%s: %s%s%s",
                                    node->name, code, verdict.message ? ": " : "", verdict.message ?: "");
-    outlook->transient = kind == OUTLOOK_FAILED && report_may_pass(usage, node);
+    outlook->transient = kind == OUTLOOK_FAILED && report_is_transient(usage, node);
     return outlook;
 }
 

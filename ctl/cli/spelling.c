@@ -34,9 +34,9 @@ const char *spelling_closest(const char *word, const GPtrArray *known)
     size_t least = letters < 5 ? 2 : 3;
     const char *closest = NULL;
     ARRAY_FOREACH (const char, candidate, known) {
-        size_t slips = letters > 2 && g_str_has_prefix(candidate, word) ? 1 : distance(word, candidate);
-        if (slips < least) {
-            least = slips;
+        size_t edits = letters > 2 && g_str_has_prefix(candidate, word) ? 1 : distance(word, candidate);
+        if (edits < least) {
+            least = edits;
             closest = candidate;
         }
     }

@@ -64,7 +64,7 @@ static bool check_config(Validation *validation, Json *object, GError **error)
     ARRAY_FOREACH (const char, warning, config->warnings)
         g_ptr_array_add(validation->warnings, g_strdup(warning));
     if (render_resource_of(object) == &RESOURCE_HOST_CONFIG)
-        host_config_list_slips(json_at(object, "spec"), validation->warnings);
+        host_config_list_warnings(json_at(object, "spec"), validation->warnings);
     if (config->extensions || config->kernel_type)
         g_ptr_array_add(validation->warnings,
                         g_strdup("a host without apt, dnf or rpm-ostree refuses extensions and kernelType"));

@@ -81,7 +81,7 @@ static bool fuzz_host_config(GBytes *input)
     check_text(secret);
 
     g_autoptr(GPtrArray) objects = array_new(json_free);
-    g_autoptr(GPtrArray) slips = array_new(g_free);
+    g_autoptr(GPtrArray) warnings = array_new(g_free);
     for (char *part; (part = fuzz_take());)
         g_ptr_array_add(objects, json_of("kind", json_text("HostConfig"), "metadata",
                                          json_of("name", json_text_take(g_strdup_printf("%u", objects->len))), "spec",
@@ -91,7 +91,7 @@ static bool fuzz_host_config(GBytes *input)
     if (!fuzz_check(config, &error))
         return false;
     ARRAY_FOREACH (Json, object, objects)
-        host_config_list_slips(json_at(object, "spec"), slips);
+        host_config_list_warnings(json_at(object, "spec"), warnings);
     check_order(objects, config);
 
     g_autoptr(Config) filled = deliver(config, values, secret);

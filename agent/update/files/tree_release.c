@@ -7,7 +7,7 @@
 #include "agent/update/store/notices.h"
 
 /* Nothing of a seed is Refit's once it has changed. The claim stays, so that the entry is not refused if it returns. */
-static void give_seed_up(Tree *tree, const char *path, const Claim *claim, Entry live)
+static void release_seed(Tree *tree, const char *path, const Claim *claim, Entry live)
 {
     Wanted *wanted = tree_add(tree, path, live, NULL);
     wanted->held = true;
@@ -65,7 +65,7 @@ static bool release(Tree *tree, const char *path, const Claim *claim, GError **e
                             "%s has left the config. Someone else has %s it, and that stays.", path,
                             live.kind == ENTRY_ABSENT ? "removed" : "changed");
     if (!baseline.intact && claim->owns == OWNS_SEED && live.kind != ENTRY_ABSENT)
-        give_seed_up(tree, path, claim, live);
+        release_seed(tree, path, claim, live);
     if (baseline.source == BASELINE_LIVE)
         return true;
 

@@ -100,7 +100,7 @@ static bool want_dependencies(UnitLinks *links, const GPtrArray *words, const ch
 }
 
 /* Whether Also= reaches OTHER. An entry of its own decides instead, so a change to that one is a change here too. */
-static bool goes_along(UnitLinks *links, const char *other)
+static bool follows_also(UnitLinks *links, const char *other)
 {
     g_autofree char *real = units_real_name(links->tree, other);
     if (links->tree->consulted)
@@ -146,7 +146,7 @@ bool unit_links_enable(UnitLinks *links, const char *given, GError **error)
     ARRAY_FOREACH (const char, word, install.also) {
         g_autofree char *other = expand(word, name, error);
         g_autofree char *exists = other ? units_read(links->tree, other, NULL) : NULL;
-        if (!other || (exists && goes_along(links, other) && !unit_links_enable(links, other, error)))
+        if (!other || (exists && follows_also(links, other) && !unit_links_enable(links, other, error)))
             return false;
     }
     return true;
@@ -228,7 +228,7 @@ static bool remove_links(UnitLinks *links, const char *given, bool pruning, GErr
     }
     ARRAY_FOREACH (const char, word, install.also) {
         g_autofree char *other = expand(word, unit, NULL);
-        if (other && goes_along(links, other) && !remove_links(links, other, pruning, error))
+        if (other && follows_also(links, other) && !remove_links(links, other, pruning, error))
             return false;
     }
     return true;

@@ -91,40 +91,40 @@ static const char *reason_for_boot(const char *unit, GHashTable *settings)
                : NULL;
 }
 
-static void add_foundation(Tree *tree, const char *unit, GHashTable *foundations)
+static void add_dependency(Tree *tree, const char *unit, GHashTable *dependencies)
 {
-    if (!unit_name_is_valid(unit) || !g_hash_table_add(foundations, g_strdup(unit)))
+    if (!unit_name_is_valid(unit) || !g_hash_table_add(dependencies, g_strdup(unit)))
         return;
     g_autoptr(GHashTable) settings = planned_settings(tree, unit);
     STRV_FOREACH (key, STRV("Requires", "Requisite", "BindsTo", "PartOf", "StopPropagatedFrom"))
         ARRAY_FOREACH (const char, other, (GPtrArray *)table_get(settings, key))
-            add_foundation(tree, other, foundations);
+            add_dependency(tree, other, dependencies);
     g_autofree char *directory = g_strconcat(UNIT_DIRECTORY "/", unit, ".requires", NULL);
     g_autoptr(GPtrArray) linked = tree_list_planned(tree, directory);
     ARRAY_FOREACH (const char, other, linked)
-        add_foundation(tree, other, foundations);
+        add_dependency(tree, other, dependencies);
 }
 
 /* The units that a vital one starts after, and those whose restart systemd would pass on to it. */
-static GHashTable *foundations_of(Plan *plan)
+static GHashTable *vital_dependencies_of(Plan *plan)
 {
-    if (plan->foundations)
-        return plan->foundations;
-    plan->foundations = table_new(NULL);
-    add_foundation(plan->tree, "sysinit.target", plan->foundations);
+    if (plan->vital_dependencies)
+        return plan->vital_dependencies;
+    plan->vital_dependencies = table_new(NULL);
+    add_dependency(plan->tree, "sysinit.target", plan->vital_dependencies);
     STRV_FOREACH (directory, STRV(UNIT_DIRECTORY, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system",
                                   "/lib/systemd/system")) {
         g_autoptr(GPtrArray) units = tree_list_planned(plan->tree, directory);
         ARRAY_FOREACH (const char, unit, units) {
             if (!unit_name_is_valid(unit) || !unit_is_vital(unit))
                 continue;
-            add_foundation(plan->tree, unit, plan->foundations);
+            add_dependency(plan->tree, unit, plan->vital_dependencies);
             g_autoptr(GHashTable) settings = planned_settings(plan->tree, unit);
             ARRAY_FOREACH (const char, earlier, (GPtrArray *)table_get(settings, "After"))
-                add_foundation(plan->tree, earlier, plan->foundations);
+                add_dependency(plan->tree, earlier, plan->vital_dependencies);
         }
     }
-    return plan->foundations;
+    return plan->vital_dependencies;
 }
 
 /* The old text counts too: it is what runs now. */
@@ -137,7 +137,7 @@ static const char *reason_for_boot_on_host(Plan *plan, const char *unit, const W
         g_ptr_array_add(texts, root_read_text(plan->host->root, path) ?: g_strdup(""));
     g_autoptr(GHashTable) settings = unit_file_settings(texts);
     const char *reason = reason_for_boot(unit, settings);
-    if (reason || table_get(foundations_of(plan), unit))
+    if (reason || table_get(vital_dependencies_of(plan), unit))
         return reason ?: "is needed by the kubelet or the container runtime";
 
     /* A socket restarts only with its service. */

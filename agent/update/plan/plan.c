@@ -37,7 +37,7 @@ void plan_free(Plan *plan)
     g_ptr_array_unref(plan->units);
     g_ptr_array_unref(plan->retired_units);
     g_hash_table_unref(plan->owners);
-    g_clear_pointer(&plan->foundations, g_hash_table_unref);
+    g_clear_pointer(&plan->vital_dependencies, g_hash_table_unref);
     g_free(plan->kubelet_version);
     g_free(plan);
 }

@@ -44,16 +44,16 @@ struct Plan {
     Tree *tree;
     GPtrArray *changes;
     Actions actions;
-    GPtrArray *units;         /* names of the units that it touches */
-    GPtrArray *retired_units; /* those of them that need not run afterwards */
-    GHashTable *cards;        /* what it needs for each card, as in Needs */
-    bool fetched;             /* it used the network, so time has passed */
-    bool brings_packages;     /* whose files and units are not known */
-    bool disturbs_packages;   /* so their scripts may restart services, whatever the actions are */
-    bool no_trial;            /* a host that does not come up with it stays down */
-    char *kubelet_version;    /* of the kubelet that it brings, once it is staged; or NULL */
-    GHashTable *foundations;  /* own_units.c works these out once, when it needs them */
-    GHashTable *owners;       /* the ids that plan_resolve_owner() has read */
+    GPtrArray *units;               /* names of the units that it touches */
+    GPtrArray *retired_units;       /* those of them that need not run afterwards */
+    GHashTable *cards;              /* what it needs for each card, as in Needs */
+    bool fetched;                   /* it used the network, so time has passed */
+    bool brings_packages;           /* whose files and units are not known */
+    bool disturbs_packages;         /* so their scripts may restart services, whatever the actions are */
+    bool no_trial;                  /* a host that does not come up with it stays down */
+    char *kubelet_version;          /* of the kubelet that it brings, once it is staged; or NULL */
+    GHashTable *vital_dependencies; /* own_units.c works these out once, when it needs them */
+    GHashTable *owners;             /* the ids that plan_resolve_owner() has read */
 };
 
 /* An empty plan, with a copy of TARGET. planner_plan() gives a whole one. */
