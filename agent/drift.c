@@ -97,7 +97,7 @@ static void on_checked(Json *result, const GError *error, void *userdata)
                        backoff_delay(MAX(1, drift->failures), failure ? SECOND : SLOW_PERIOD, SLOW_PERIOD));
     if (!report) {
         log_warning("Cannot check for drift: %s", message_of(failure));
-        /* One worker can be lost to a shutdown. A check that never runs is no pass. */
+        /* A shutdown can kill one worker. But a check that never runs must not count as passed. */
         if (drift->failures < FAILURES_TO_REPORT)
             return;
         report = record_new(&DRIFT_REPORT_RECORD);

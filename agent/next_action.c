@@ -47,7 +47,7 @@ bool situation_is_prepared(const Situation *situation)
     /* An order that comes later needs no new request, since Apply plans again. */
     if (transaction->generation.requested_by && !has_to_reboot(situation))
         return false;
-    /* A token that was withdrawn is spent: an old answer could be taken for a new one. */
+    /* A withdrawn token is never used again: an old answer could be taken for a new one. */
     g_autofree char *withdrawal = g_strconcat(UNCORDON_PREFIX, transaction->generation.id, NULL);
     return !str_equal(situation->node->annotations[ANNOTATION_DESIRED_DRAIN], withdrawal);
 }
@@ -187,7 +187,7 @@ NextAction next_action(const Situation *situation)
     if (situation_is_prepared(situation))
         return after_prepare(situation);
 
-    /* One request is seen through before the next begins. A broken host keeps its drain until something mends it. */
+    /* One request is finished before the next begins. A broken host stays drained until it is repaired. */
     if (node_wants_drain(node) ? !journal->failure.broken : node_drain_is_pending(node))
         return (NextAction){0};
 

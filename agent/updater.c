@@ -29,7 +29,7 @@ struct Updater {
     GError *stuck;
     bool had_slot; /* STORE_HAD_SLOT exists */
 
-    NextKind running; /* NEXT_WAIT for nothing */
+    NextKind running; /* NEXT_WAIT while no worker runs */
     char *target;     /* what it works on, and the retry token at its start */
     char *retry;
     Fetch *fetch;

@@ -20,7 +20,7 @@ void updater_free(Updater *updater);
 
 /* The first reading of the journal. Later ones happen by themselves. */
 void updater_read_journal(Updater *updater);
-/* NULL while it is damaged. */
+/* NULL while the journal is damaged. */
 const Journal *updater_journal(const Updater *updater);
 /* Sets the members of SITUATION that are about the Node, the journal, the clock, and this updater's own work. */
 void updater_describe(const Updater *updater, Situation *situation);
@@ -30,5 +30,5 @@ bool updater_has_new_retry(Updater *updater);
 
 /* Remembers on the host that Refit's coordinator has admitted it, once the Node shows that. */
 void updater_remember_slot(Updater *updater);
-/* Not while it is running. HAS_DRIFT is for NEXT_REPAIR. */
+/* Must not be called while a worker runs. HAS_DRIFT is for NEXT_REPAIR. */
 void updater_start(Updater *updater, NextAction action, bool has_drift);

@@ -23,11 +23,11 @@
 #include "coordinator/status/request_metrics.h"
 #include "coordinator/status/status.h"
 
-/* Status and clean-up follow the rollout at a distance, so that they never slow it. */
+/* Status and clean-up run less often than the rollout, so that they never slow it. */
 #define STATUS_DELAY (100 * MSEC)
 #define COLLECT_DELAY SECOND
 #define METRICS_DELAY SECOND
-/* Inputs that never rest are rendered after this many times --settle. */
+/* Inputs that keep changing are rendered after this many times --settle. */
 enum {
     SETTLE_PATIENCE = 10
 };
@@ -158,8 +158,7 @@ static void on_object(const char *key, Json *json, void *userdata)
         timer_start(&self->settle,
                     MIN(self->options.settle, self->unsettled_since + SETTLE_PATIENCE * self->options.settle - now));
     }
-    /* The server is asked only now and then for a kind that it lacks, and two controllers must not serve one request.
-     */
+    /* A missing kind is polled only now and then. Ask now, since two controllers must not serve one request. */
     if (is_new_request && g_get_monotonic_time() >= self->may_ask_for_operator_at) {
         self->may_ask_for_operator_at = g_get_monotonic_time() + SECOND;
         watch_ask_soon(self->watches[KIND_OPERATOR_CONFIG]);
@@ -285,7 +284,7 @@ static void write_status(void *userdata)
     }
     status_write_groups(self->fleet, self->writer, usage);
     int64_t deadline = status_write_policies(self->fleet, self->writer, usage, self->lifecycles);
-    /* A node that has gone silent sends no event. */
+    /* No event tells that a node's agent has stopped reporting. */
     if (deadline || json_length(self->fleet->slots))
         timer_start_within(&self->status, deadline ? MIN(deadline - now, MINUTE) : MINUTE);
 }

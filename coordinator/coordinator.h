@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The daemon: watches fill the fleet, and while it leads, each change is answered by one pass of decisions and writes.
- */
+/* The daemon: watches fill the fleet, and while it leads, each change causes one pass of decisions and writes. */
 #pragma once
 
 #include "coordinator/maintenance/bmc_job.h"

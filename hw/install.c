@@ -47,8 +47,7 @@ bool install_try_is_fallback(int64_t number)
     return number > TRIES_AT_TARGET;
 }
 
-/* Whether another try can help. It never does after a refusal, and repeating a wrong password locks the BMC's account.
- */
+/* Whether another try can help. Never after a refusal, and repeating a wrong password locks the BMC's account. */
 static bool is_retryable(const GError *failure)
 {
     ErrorCode code = failure ? error_code(failure) : ERROR_INTERRUPTED;

@@ -12,6 +12,5 @@ const CardModel *model_of_generation(const CardDriver *driver, int64_t generatio
 
 bool model_lists_id(const uint16_t *ids, uint16_t id);
 
-/* The driver with this name, or NULL. A NULL name gives the driver of DPF's objects, which their targets do not name.
- */
+/* The driver with this name, or NULL. A NULL name gives the driver for DPF's objects, whose targets name none. */
 const CardDriver *model_driver_named(const char *name);

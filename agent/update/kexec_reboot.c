@@ -45,7 +45,7 @@ static bool start(const Update *update, GError **error)
 static bool try_kexec(const Update *update, bool *ret_started, GError **error)
 {
     Transaction *transaction = transaction_of(update);
-    /* A rollback takes the surest way. */
+    /* A rollback always uses an ordinary reboot, which is the safest. */
     if (!update->record->kexec || transaction->error)
         return true;
     /* An earlier attempt may have ended the trial. */

@@ -33,5 +33,5 @@ G_GNUC_WARN_UNUSED_RESULT bool phase_run_hooks(const Update *update, HookPoint p
 /* Writes the journal. STUCK if that fails. */
 G_GNUC_WARN_UNUSED_RESULT Outcome phase_save(const Update *update, GError **error);
 
-/* Only in memory. */
+/* Sets the phase in memory, without writing the journal. */
 void phase_set(const Update *update, Phase phase);

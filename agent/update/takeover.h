@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A host that OpenShift's daemon has configured. Its records stand in for a generation until Refit has one of its own.
- */
+/* A host that OpenShift's daemon has configured. Its records stand in for a generation until Refit has one. */
 #pragma once
 
 #include "agent/update/plan/plan.h"
@@ -8,7 +7,7 @@
 #define TAKEOVER_FORCE_FILE "/run/machine-config-daemon-force"
 
 bool takeover_applies(const Root *root);
-/* Two writers would undo each other's work. */
+/* Whether OpenShift's daemon runs on this host. Two writers would undo each other's work. */
 bool takeover_daemon_runs(const Root *root);
 
 /*

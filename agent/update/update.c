@@ -212,7 +212,7 @@ static bool begin(Update *update, Plan *plan, Generation *generation, Grant gran
         !prepare_boot(plan, error))
         return false;
 
-    /* Staging that is not followed by Apply was a rehearsal. Apply plans again, since a drain can take hours. */
+    /* Staging that stops before Apply only shows that it can work. Apply plans again, since a drain can take hours. */
     bool granted = grant >= grant_needed(plan);
     if (!granted)
         stage_discard(root, generation->id);

@@ -62,7 +62,7 @@ static Outcome commit(const Update *update, GError **error)
     if (phase_save(update, &cause) == GOING_ON)
         return GOING_ON;
 
-    /* The disk decides: a commit that is not on it has not happened. */
+    /* A commit counts only once it is on disk. */
     g_autoptr(Journal) stored = journal_load(update->host->root, error);
     if (!stored)
         return STUCK;
@@ -92,8 +92,7 @@ static Outcome verify(const Update *update, GError **error)
     if (!follow_boot_up(update, &cause) || !phase_run_hooks(update, HOOK_POINT_AFTER_APPLY, &cause))
         return start_rollback(update, cause);
 
-    /* Health first: what goes wrong at boot shows there, and what a service overwrites at its start shows only after.
-     */
+    /* Health first: it shows what went wrong at boot, and a service may overwrite a file when it starts. */
     HealthOccasion occasion = table_size(transaction_of(update)->cards) ? HEALTH_AFTER_FLASH : HEALTH_AFTER_UPDATE;
     if (health_await(update->host, update->record->health, occasion, &cause) && RUN_STEPS(update, verify, &cause))
         return commit(update, error);

@@ -56,7 +56,7 @@ static void tidy_originals_and_downloads(const Root *root, const Journal *journa
         store_prune(root, STORE_DOWNLOADS, keep);
 }
 
-/* However the update has ended that it was for. */
+/* Undoes an early kernel install that no update needs any more, or that was interrupted. */
 static void tidy_early_work(const Update *update, const Journal *journal)
 {
     g_autoptr(GError) error = NULL;

@@ -71,8 +71,7 @@ G_GNUC_WARN_UNUSED_RESULT bool config_check_supported(const Config *config, GErr
 
 /* "v1-" and a SHA-256 that depends on what the config means, not on how it was encoded. */
 char *config_digest(const Config *config);
-/* Whether DIGEST, which may be NULL, covers a Secret's value. A short one could be guessed from it, so it is not shown.
- */
+/* Whether DIGEST, which may be NULL, covers a Secret's value. It is then hidden: it could reveal a short value. */
 bool config_digest_is_private(const char *digest);
 
 /* Whether the entry with that path has a Secret's bytes. PATH may be NULL. */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Validates a config's units and accounts, whose names and values end up in file names and in colon-separated tables.
- */
+/* Validates a config's units and accounts, which end up in file names and in colon-separated tables. */
 #include "common/config/config.h"
 #include "common/config/unit_file.h"
 #include "common/util/text.h"

@@ -25,8 +25,7 @@ typedef struct {
     char *plugin_problem;
 } Credentials;
 
-/* With no KUBECONFIG argument: $KUBECONFIG, then ~/.kube/config, then the pod's service account. CONTEXT may be NULL.
- */
+/* Without KUBECONFIG: $KUBECONFIG, then ~/.kube/config, then the pod's service account. CONTEXT may be NULL. */
 G_GNUC_WARN_UNUSED_RESULT Credentials *credentials_load(const char *kubeconfig, const char *context, GError **error);
 /* From a kubeconfig that someone else has written. It may name no file and no program of ours. */
 G_GNUC_WARN_UNUSED_RESULT Credentials *credentials_parse(GBytes *kubeconfig, GError **error);

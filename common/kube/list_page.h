@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* One answer to a list request. Its objects are parsed one at a time, since a tree takes ten times the text's memory.
- */
+/* One answer to a list request. Its objects are parsed one at a time, since a tree takes ten times the memory. */
 #pragma once
 
 #include "common/kube/resource.h"

@@ -88,9 +88,7 @@ static const char *guess_kind(Json *document)
     return NULL;
 }
 
-/* Foreign kinds are skipped, and a config that is skipped is taken off the host. So a typo must not look like a foreign
- * kind.
- */
+/* Foreign kinds are skipped, and a skipped config is taken off the host. So a typo must not pass for one. */
 static bool check_document(const ManifestFile *file, Json *document, size_t number, GError **error)
 {
     const char *kind = json_string_at(document, "kind");
@@ -147,7 +145,7 @@ static bool add_documents(GPtrArray *manifests, const ManifestFile *file, Json *
     return true;
 }
 
-/* Such as a chart's template, or YAML with another program's tags. */
+/* Whether the file is clearly not for Refit, such as a chart's template or YAML with another program's tags. */
 static bool is_plainly_for_others(const char *path)
 {
     auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -7,7 +7,7 @@
 
 #define PLUGIN_TIMEOUT (20 * SECOND)
 
-/* Counted, since either the thread or its starter can be the last to need it. */
+/* Reference-counted, since either the thread or its starter can be the last to need it. */
 struct PluginRun {
     Json *plugin;
     Json *status;

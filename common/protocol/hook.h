@@ -31,7 +31,7 @@ typedef struct {
 
 extern const Field HOOK_POINTS[];
 
-/* HOOKS has passed HOOK_POINTS. */
+/* HOOKS must have passed the schema HOOK_POINTS. */
 G_GNUC_WARN_UNUSED_RESULT bool hooks_check(Json *hooks, GError **error);
 Hook hook_from_json(Json *json);
 

@@ -24,7 +24,7 @@ typedef struct {
     GHashTable *cards; /* serial to one of the two words above */
     int64_t changes;
     bool only_cards; /* each of the changes is to a card; the first release never says so */
-    bool reboot;     /* nor this */
+    bool reboot;     /* the update reboots the host; the first release never says so */
 } Needs;
 
 extern const RecordType NEEDS_RECORD;

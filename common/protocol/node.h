@@ -70,8 +70,7 @@ typedef enum {
 #define DRAIN_PREFIX "drain-"
 #define UNCORDON_PREFIX "uncordon-"
 #define TAINT_UNCONFIGURED REFIT_PREFIX "unconfigured"
-/* The same taint under the prefixes by which the cluster autoscaler and Karpenter know a node that is still starting.
- */
+/* The same taint under the prefixes by which the cluster autoscaler and Karpenter know a starting node. */
 #define UNCONFIGURED_TAINTS                                                                                            \
     STRV(TAINT_UNCONFIGURED, "startup-taint.cluster-autoscaler.kubernetes.io/refit-unconfigured",                      \
          "readiness.k8s.io/refit-unconfigured")
@@ -149,8 +148,7 @@ char *node_target_name(const Node *node);
 
 /* A card's target is "NAMESPACE/SECRET", and perhaps "#MARK". A change of mark alone asks for the node effect. */
 char *card_target_secret(const char *target);
-/* NAMESPACE/SECRET#LABELS/REINSTALL. LABELS is a digest, or NULL. REINSTALL is when one was last asked for, in seconds.
- */
+/* NAMESPACE/SECRET#LABELS/REINSTALL. LABELS is a digest, or NULL. REINSTALL is the last request's time in seconds. */
 char *card_target_name(const char *secret, const char *labels, int64_t reinstall);
 char *card_target_labels(const char *target);
 int64_t card_target_reinstall(const char *target);

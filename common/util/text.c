@@ -102,8 +102,7 @@ char *text_from_bytes(GBytes *bytes)
 
 GBytes *text_decode_base64(const char *text)
 {
-    /* Unlike GLib, libcrypto refuses what it cannot decode, but for white space at the ends and padding in the middle.
-     */
+    /* Unlike GLib, libcrypto refuses bad input, except for white space at the ends and padding in the middle. */
     size_t length = strlen(text);
     const char *padding = strchr(text, '=') ?: text + length;
     if (length > INT32_MAX || length % 4 || !g_strv_contains(STRV("", "=", "=="), padding))

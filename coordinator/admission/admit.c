@@ -67,7 +67,7 @@ static Json *new_entry(const FleetNode *node)
                                             .lent = lent});
 }
 
-/* The entry as it should now be, or NULL to strike it out. */
+/* The entry as it should now be, or NULL to remove it. */
 static Json *review_entry(Pass *pass, const char *name, Json *json)
 {
     const FleetNode *node = fleet_node(pass->fleet, name);
@@ -98,7 +98,7 @@ static int compare_candidates(const void *a, const void *b, void *unused)
     const Candidate *second = b;
     if (first->node->request || second->node->request)
         return cohort_compare_nodes(first->node, second->node);
-    /* A node is closed for its pods only in a slot that no other wants. */
+    /* Nodes with protected pods go last: they are cordoned to wait only in a slot that no other node wants. */
     return (first->node->has_protected_pods - second->node->has_protected_pods) ?: (second->in_begun_domain - first->in_begun_domain) ?: cohort_compare_nodes(first->node, second->node);
 }
 

@@ -13,11 +13,11 @@ Wait *gate_check_hold(const FleetNode *node, bool explain);
 Wait *gate_check_others(const Usage *usage, const FleetNode *node, bool explain);
 /* What stops a node's update, however long it waits: a hold, a pause, another party's work, failures. */
 Wait *gate_check_target(const Usage *usage, const FleetNode *node, bool explain);
-/* Only the windows. */
+/* Checks only the maintenance windows. */
 Wait *gate_check_window(const Usage *usage, const FleetNode *node, bool explain);
-/* Both of those, and waitForPods. */
+/* gate_check_target(), gate_check_window() and waitForPods. */
 Wait *gate_check_disruption(const Usage *usage, const FleetNode *node, bool explain);
-/* Those and the canary, for a node that a surge takes away. It needs no room, since another has come for it. */
+/* A disruption's checks and the canary, for a node that a surge removes. It is replaced, so it needs no room. */
 Wait *gate_check_retirement(const Usage *usage, const FleetNode *node, bool explain);
 /* What keeps even a slot holder from its drain: the checks for a disruption, and its rollout's stage. */
 Wait *gate_check_drain(const Usage *usage, const FleetNode *node, bool explain);

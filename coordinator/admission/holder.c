@@ -6,7 +6,7 @@
 #include "coordinator/model/effect.h"
 #include "coordinator/model/reboot.h"
 
-/* A host that is down may be off altogether, and must not keep the next one that is down waiting. */
+/* A host that is down may be powered off, and must not keep other hosts that are down waiting. */
 #define DOWN_PATIENCE (30 * SECOND)
 
 bool holder_has_finished(const FleetNode *node)
@@ -96,7 +96,7 @@ static bool has_kept_its_drain(const Node *object)
 
 static HolderOutcome decide_request(const Usage *usage, const FleetNode *node, const Wait *obstacle, Json *patch)
 {
-    /* A node gets a late slot on its own word, which must not also get it an install through a BMC. */
+    /* A node gets a late slot only by its own report, which must not also get it an install through a BMC. */
     if (node->state == UPDATE_STARTED)
         return node->slot.late && obstacle ? HOLDER_WAITS : HOLDER_IS_SERVED;
     bool kept = has_kept_its_drain(node->object);
@@ -214,7 +214,7 @@ HolderOutcome holder_decide(const Usage *usage, const FleetNode *node, Json *pat
 
 bool holder_yields_first(const FleetNode *a, const FleetNode *b)
 {
-    /* The one whose drain has done the least so far. */
+    /* The node whose drain began last yields, since it has the least to lose. */
     int64_t first = effect_since(a) ?: INT64_MAX;
     int64_t second = effect_since(b) ?: INT64_MAX;
     return first != second ? first > second : strcmp(a->name, b->name) > 0;

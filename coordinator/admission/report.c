@@ -232,7 +232,7 @@ Verdict report_node(const Usage *usage, const FleetNode *node, bool explain)
     return verdict;
 }
 
-/* A maintenance keeps no rollout waiting that is through with the node. */
+/* A maintenance does not hold up a rollout that has finished with the node. */
 static bool holds_slot_for_update(const FleetNode *node)
 {
     return node->slot.held && !node->loan;

@@ -73,8 +73,7 @@ Headcount *usage_domain(const Usage *usage, const FleetNode *node);
 Canary *usage_canary(const Usage *usage, const FleetNode *node, const char *target);
 bool usage_may_be_canary(const FleetNode *node);
 bool usage_is_out(const Usage *usage, const FleetNode *node);
-/* The same for the nodes in no pool. A node with no agent may be none of Refit's business, and counts only in a turn.
- */
+/* The same for a node in no pool. One with no agent may not be Refit's, and counts only with a slot or hold. */
 bool usage_is_out_without_pool(const Usage *usage, const FleetNode *node);
 /* The distinct targets that a node should have: its config's, then its cards'. Returns their number. */
 size_t usage_parts(const FleetNode *node, Part parts[NODE_MAX_CARDS + 1]);

@@ -30,8 +30,7 @@ void bmc_job_free(BmcJob *job);
 BmcPhase bmc_job_phase(const BmcJob *job);
 bool bmc_job_is_zero_trust(const BmcJob *job);
 
-/* The report that the Node must carry. Once it does, bmc_job_go_on() starts the try that it announces, if one is due.
- */
+/* The report that the Node must carry. Once it does, bmc_job_go_on() starts the announced try, if one is due. */
 Json *bmc_job_report(const BmcJob *job);
 void bmc_job_go_on(BmcJob *job);
 

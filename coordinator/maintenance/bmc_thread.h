@@ -16,8 +16,7 @@ typedef struct {
     int *threads; /* counts, atomically, those that are at work */
 } BmcSettings;
 
-/* Counted, so that a job can be dropped without waiting for a download. While a thread runs, only it may change this.
- */
+/* Reference-counted, so that a job can be dropped during a download. Only its thread may change it while that runs. */
 typedef struct {
     BmcSettings settings;
     char *serial;

@@ -152,8 +152,7 @@ static Change *start_change(MachineMarks *marks, const FleetNode *node, const ch
     return change;
 }
 
-/* All Machines of a cluster are in one namespace, so any policy's surge there shows the way. The node's own goes first.
- */
+/* A cluster's Machines share one namespace, so any policy's surge there will do. The node's own policy goes first. */
 static const char *find_secret(const FleetNode *node)
 {
     const char *found = NULL;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Serves the agents' requests: applies the node effect and sees it through before answering, and later takes it away.
- */
+/* Serves the agents' requests: applies the node effect, answers once that is complete, and later removes it. */
 #pragma once
 
 #include "coordinator/maintenance/bmc_job.h"

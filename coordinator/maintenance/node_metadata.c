@@ -120,8 +120,7 @@ static Json *patch_for(const FleetNode *node)
 
 static bool sync_metadata(Fleet *fleet, Writer *writer, FleetNode *node)
 {
-    /* A node effect may set the same keys, and has the last word while it lasts. The end of each of these is an event.
-     */
+    /* A node effect may set the same keys, and wins while it lasts. An event follows when any of these ends. */
     if (node->policy->problem || node_is_held(node->object) || node->object->annotations[ANNOTATION_EFFECT] ||
         node->annotation_keys != json_length(fleet->annotation_keys))
         return true;

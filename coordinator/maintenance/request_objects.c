@@ -20,7 +20,7 @@ bool request_objects_set_status(Writer *writer, const Request *request, RequestS
     Json *ready = json_find(own, "type", "Ready");
     json_set(ready, "observedGeneration", request->generation ? json_number(request->generation) : NULL);
 
-    /* The others are the requestor's. */
+    /* Only Ready is ours. The other conditions belong to the requestor. */
     Json *conditions = json_list();
     JSON_FOREACH (condition, json_at(present, "conditions"))
         json_append(conditions, json_ref(str_equal(json_string_at(condition, "type"), "Ready") ? ready : condition));

@@ -5,8 +5,7 @@
 #include "common/kube/client.h"
 #include "common/protocol/node.h"
 
-/* The cluster's VolumeAttachments. They cannot be selected by node, so all drains share one watch, from the first on.
- */
+/* The cluster's VolumeAttachments. They cannot be selected by node, so the first drain starts one watch for all. */
 typedef struct Attachments Attachments;
 
 Attachments *attachments_new(Kube *kube, LoopCallback changed, void *userdata);

@@ -32,8 +32,7 @@ void effect_apply(const FleetNode *node, const Effect *effect, const char *maint
 void effect_record_spared(const FleetNode *node, Json *patch);
 
 void effect_undo(const FleetNode *node, Json *patch);
-/* The part of that for Refit's own cordon. While another party holds the node it does nothing, and is due afterwards.
- */
+/* Undoes only Refit's own cordon. It does nothing while another party holds the node, and is due afterwards. */
 void effect_lift_cordon(const FleetNode *node, Json *patch);
 /* Takes back the marks that would keep the host from becoming well after its reboot. */
 void effect_give_way(const FleetNode *node, Json *patch);

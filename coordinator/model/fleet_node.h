@@ -81,7 +81,7 @@ typedef struct {
     char *boot_id; /* as its agent says, or else its kubelet; or NULL */
     int64_t booted_at;
     bool due;        /* a request waits for it to leave this boot */
-    bool for_file;   /* that of reboot.whenFileExists does */
+    bool for_file;   /* the file of reboot.whenFileExists asks for that */
     bool file_stays; /* that file has outlasted a reboot */
     bool ordered;    /* its agent has been told to leave this boot */
     bool wanted;     /* from fleet_assign(): it is due, and can go */
@@ -141,7 +141,7 @@ typedef struct {
     bool waits_for_render;
     bool in_ledger;
     bool has_protected_pods;
-    bool has_permanent_pod; /* among those, so that closing the node would not help */
+    bool has_permanent_pod; /* one of them never ends, so cordoning the node would not help */
 
     int load; /* pods that a drain would evict, when last counted */
     int64_t load_counted;

@@ -201,7 +201,7 @@ bool requests_begin_list(Fleet *fleet)
     return true;
 }
 
-/* Only those are kept that a Node is still lent to. */
+/* Keeps an Absence only for a request that a Node is still lent to. */
 void requests_end_list(Fleet *fleet)
 {
     g_autoptr(GHashTable) before = fleet->requests.absent;

@@ -8,7 +8,7 @@ static const Mark marks[] = {
     {.annotation = ANNOTATION_DO_NOT_DISRUPT, .value = "true", .from = MARK_FROM_EFFECT},
     {.machine_annotation = "cluster.x-k8s.io/skip-remediation", .value = "refit", .from = MARK_FROM_EFFECT},
     {"remediation.medik8s.io/exclude-from-remediation", .value = "true", .from = MARK_FROM_EFFECT},
-    /* These would take a cordon as leave to upgrade the driver at once. */
+    /* These would take a cordon as permission to upgrade the driver at once. */
     {"nvidia.com/gpu-driver-upgrade.skip", .value = "true", .only_with = "nvidia.com/gpu-driver-upgrade-state",
      .from = MARK_FROM_EFFECT},
     {"nvidia.com/ofed-driver-upgrade.skip", .value = "true", .only_with = "nvidia.com/ofed-driver-upgrade-state",

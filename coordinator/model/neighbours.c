@@ -43,8 +43,7 @@ static const char *find_sign(const Node *node, bool *ret_may_only_ask)
     *ret_may_only_ask = asker != NULL;
     if (asker)
         return asker;
-    /* kured sets this before it has its lock, and leaves it if another reboots the host. Its turn begins with a cordon.
-     */
+    /* kured sets this before it has its lock, and leaves it if another reboots the host. It starts with a cordon. */
     bool cordoned_by_other = node->unschedulable && !node->annotations[ANNOTATION_CORDONED];
     return cordoned_by_other && node->annotations[ANNOTATION_KURED_REBOOT] ? "being rebooted by kured" : NULL;
 }

@@ -9,8 +9,8 @@ typedef struct PodMatcher PodMatcher;
 typedef struct {
     char *selector;
     GPtrArray *patterns; /* with any, only pods that request a matching resource are meant */
-    PodMatcher
-        *matcher;     /* those two, compiled at their first use: that can take megabytes, and most requests only wait */
+    /* SELECTOR and PATTERNS, compiled at first use: that can take megabytes, and most requests only wait. */
+    PodMatcher *matcher;
     bool selects_all; /* the selector is empty */
     bool evicts;      /* otherwise the pods are left to end */
     bool force;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A NodeMaintenance: someone's request to have a node out. Its kind and its stages are NVIDIA's maintenance-operator's.
- */
+/* A NodeMaintenance: a request to take a node out. Its kind and stages are those of NVIDIA's maintenance-operator. */
 #pragma once
 
 #include "coordinator/model/object.h"

@@ -37,7 +37,7 @@ uint64_t writer_count(const Writer *writer);
 
 /* Whether bulk work should wait for writes that are under way. */
 bool writer_is_saturated(const Writer *writer);
-/* Bulk work: calls SYNC for the nodes named in DUE while there is room, and strikes out those that are in sync. */
+/* Bulk work: calls SYNC for the nodes named in DUE while there is room, and removes those that are in sync. */
 void writer_sync_queue(Writer *writer, Fleet *fleet, GHashTable *due, bool (*sync)(Fleet *, Writer *, FleetNode *));
 
 /* Appends a condition to CONDITIONS. Its time of transition comes from the one of the same type in PRESENT. */

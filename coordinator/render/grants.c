@@ -311,8 +311,7 @@ static void write_bindings(Fleet *fleet, Writer *writer)
             grants->shards_due &= ~(1U << shard);
 }
 
-/* Deletes the roles that nothing needs, and the wide read that has bridged an upgrade. Returns whether there were none.
- */
+/* Deletes unused roles, and the wide read access that has bridged an upgrade. Returns whether there were none. */
 static bool sweep(Fleet *fleet, Writer *writer)
 {
     bool clean = true;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The Secrets that a pool's HostConfigs use. Their values go into a Secret of the target's name, never into the target.
- */
+/* The Secrets that a pool's HostConfigs use. Their values go into a Secret named like the target, never into it. */
 #pragma once
 
 #include "coordinator/model/fleet.h"

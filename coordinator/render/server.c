@@ -24,7 +24,7 @@ struct Server {
     int ready;
 };
 
-/* Counted, since a transfer can outlast the offer. */
+/* Reference-counted, since a transfer can outlast the offer. */
 typedef struct {
     int image;
     size_t image_size;

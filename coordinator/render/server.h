@@ -8,7 +8,7 @@ typedef struct Server Server;
 
 /* ADDRESS is HOST:PORT, with an IP address or nothing for HOST. */
 G_GNUC_WARN_UNUSED_RESULT Server *server_new(const char *address, GError **error);
-/* Counted, since an install's thread can outlast the coordinator's loop. */
+/* Reference-counted, since an install's thread can outlast the coordinator's loop. */
 Server *server_ref(Server *server);
 void server_unref(Server *server);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_unref)
@@ -17,8 +17,7 @@ void server_set_ready(Server *server, bool ready);
 /* TEXT is taken. */
 void server_set_metrics(Server *server, char *text);
 
-/* Serves the file IMAGE, which it takes, with TRAILER after it. Returns an unguessable path. Any thread may call these.
- */
+/* Serves the file IMAGE, which it takes, and then TRAILER. Returns an unguessable path. These are thread-safe. */
 char *server_offer(Server *server, int image, GBytes *trailer);
 void server_withdraw(Server *server, const char *path);
 

@@ -177,7 +177,7 @@ static Wait *take_step(const Step *step)
 {
     const Surge *surge = &step->surge;
     Stage stage = rollout_stage(surge->rollout);
-    /* Machines that are on their way out, and the hooks that end a rollout, are seen through first. */
+    /* Machines that are being removed, and the hooks that end a rollout, finish first. */
     bool may_restart = stage != STAGE_DRAINING && stage != STAGE_SCALING_DOWN &&
                        (stage != STAGE_AFTER || wait_reason(surge->rollout->waiting) == REASON_HOOK_FAILED);
     if (step->demand.may_begin && may_restart && !surge->policy->object.deleting)

@@ -64,8 +64,7 @@ static bool submit(Writer *writer, Kind kind, const char *namespace, const char 
     return empty;
 }
 
-/* A device waits in Refit's namespace until a set selects it, and then moves to the set's with all that users gave it.
- */
+/* A device waits in Refit's namespace until a set selects it. It then moves to the set's, with users' edits. */
 static void create_device(Writer *writer, const FleetNode *node, const Card *card, const char *namespace,
                           const Object *parked)
 {
@@ -101,7 +100,7 @@ static bool sync_device(const Fleet *fleet, Writer *writer, const FleetNode *nod
     g_autoptr(Json) labels = card_device_labels(node, card->serial);
     g_autoptr(Json) patch = resource_new_patch(device->version);
     patch_labels(json_at(json, "metadata", "labels"), labels, patch);
-    /* Nothing would ever read the card again, to correct it. */
+    /* Without BMCs the card is never read back again, so an old reading would stay for ever. */
     if (!fleet->through_bmc && card->reading)
         resource_annotate(patch, ANNOTATION_READ_BACK, NULL);
     /* The card is back from a host that has changed it, so this host's record of it is out of date. */

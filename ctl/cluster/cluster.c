@@ -123,8 +123,7 @@ Cluster *cluster_open(const Ctl *ctl, ClusterDepth depth, GError **error)
     return NULL;
 }
 
-/* A pool or a DPUSet names a target only once its object exists. Assuming that spares users the right to list Secrets.
- */
+/* A pool or a DPUSet names a target only once its object exists. Assuming so, users need not list Secrets. */
 static void assume_exists(Fleet *fleet, Kind kind, const char *name, const char *suffix)
 {
     g_autofree char *full_name = g_strconcat(name, suffix, NULL);

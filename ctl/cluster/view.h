@@ -27,8 +27,7 @@ G_GNUC_WARN_UNUSED_RESULT Overview *view_overview(View *view, const Ctl *ctl, GE
 /* Returns once the overview or its age may have changed. */
 void view_await_change(View *view);
 
-/* Says how old the overview is, and warns if no coordinator runs. Without WITH_TIME it leaves the age out.
- */
+/* Says how old the overview is, and warns if no coordinator runs. Without WITH_TIME it leaves the age out. */
 char *view_describe_age(const View *view, bool with_time);
 Json *view_age_to_json(const View *view, bool with_time);
 

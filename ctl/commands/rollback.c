@@ -139,7 +139,7 @@ static bool command_rollback(const Ctl *ctl, GError **error)
     g_autoptr(Target) target = previous_target(update, error);
     if (!target)
         return false;
-    /* Cards have no way back. */
+    /* Cards cannot be rolled back. */
     str_take(&target->name, target_name(target->config, target->values, NULL));
     record_set_text(&target->dpus, NULL);
     g_hash_table_remove_all(target->cards);

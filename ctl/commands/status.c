@@ -5,7 +5,7 @@
 #include "ctl/commands/status_screen.h"
 #include "ctl/host/local.h"
 
-/* Where the output is no terminal. */
+/* The screen's size when the output is not a terminal. */
 enum {
     USUAL_WIDTH = 160,
     USUAL_HEIGHT = 24,

@@ -33,8 +33,7 @@ static bool is_restored(const Node *exported, Annotation annotation)
     case ANNOTATION_PROGRESS:
     case ANNOTATION_POST_CONFIG_ACTION:
     case ANNOTATION_NEXT:
-    /* An old answer proves nothing about the pods of the new cluster. An agent that still needs the drain asks again.
-     */
+    /* An old answer proves nothing about the new cluster's pods. An agent that still needs the drain asks again. */
     case ANNOTATION_DESIRED_DRAIN:
     case ANNOTATION_LAST_APPLIED_DRAIN:
         return false;

@@ -18,7 +18,7 @@ typedef struct {
     Preview *preview;
     Json *live;         /* by kind and then by key, the cluster's configs, pools, policies, sets, images and flavors */
     Json *rendered;     /* by name, the new targets as text */
-    GHashTable *paused; /* the set of each Group that is; the fleet has them resumed */
+    GHashTable *paused; /* the Groups that are paused; the fleet has them resumed */
     GHashTable *installs;    /* a card's target Secret to its dpu_target_install_digest() */
     GHashTable *facets;      /* a config's name to its Facets */
     GHashTable *transitions; /* the preview's, by all that they depend on */

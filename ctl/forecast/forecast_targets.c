@@ -80,7 +80,7 @@ static bool publish(Forecast *forecast, Kind kind, Group *group, GError **error)
         assume_published(forecast, (const Pool *)group, target);
     if (target)
         amend(forecast->fleet, kind, &group->object, kind == KIND_SET ? ANNOTATION_TARGET : NULL, target);
-    /* A pause only puts the work off. */
+    /* A pause only delays the work, so the forecast treats the group as resumed. */
     if (group->paused)
         g_hash_table_add(forecast->paused, group);
     group->paused = false;

@@ -224,8 +224,7 @@ char *preview_to_text(const Preview *preview)
 
 char *preview_to_markdown(const Preview *preview)
 {
-    /* Each line of the block starts with a word or with a diff's sign. Only a line of context could pass for a fence.
-     */
+    /* Each line of the block starts with a word or a diff's sign. Only a context line could pass for a fence. */
     g_autoptr(GString) block = g_string_new(NULL);
     add_nodes(block, preview);
     if (preview->warnings->len)

@@ -14,7 +14,7 @@ const Option OPTION_NODE_IP = {"node-ip", "The value of ${node.ip}", "ADDRESS"};
 const Option OPTION_NODE_LABEL = {"node-label", "A label of the node", "KEY=VALUE"};
 const Option OPTION_SECRET = {"secret", "The file with a Secret's value", "NAME/KEY=FILE"};
 
-/* As in a cluster. */
+/* The most that a Secret holds in a cluster. */
 #define SECRET_LIMIT MIB
 
 void local_values_free(LocalValues *values)

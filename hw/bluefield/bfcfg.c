@@ -108,8 +108,7 @@ static void add_all_settings(GString *hook, Json *flavor)
     g_string_append(hook, "    [ -z \"$refit_refused\" ] &&\n");
 }
 
-/* The host cannot reach the Arm side's own settings. Those that may unlock them go first; the host checks those later.
- */
+/* The host cannot reach the Arm side's settings. Those that may unlock them go first; the host checks those later. */
 static void add_arm_settings(GString *hook, Json *flavor, bool notes_refusal)
 {
     g_autofree char *any = settings_describe_arm_side(flavor);

@@ -13,8 +13,7 @@ enum {
     DEFAULT_HUGE_PAGE = 2 << 20
 };
 
-/* DPF's fields that Refit does not honour. The first are for what DPF runs on a card later; the others change the card.
- */
+/* DPF's fields that Refit does not honour. The first are for what DPF runs on a card; the others change the card. */
 #define IGNORABLE                                                                                                      \
     STRV("spec.containerdConfig", "spec.dpuResources", "spec.systemReservedResources", "spec.serviceReadiness")
 #define UNSUPPORTED                                                                                                    \

@@ -41,7 +41,7 @@ void install_log_feed(InstallLog *log, const char *whole);
 void install_log_done(InstallLog *log);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(InstallLog, install_log_done)
 
-/* What the last of LINES that tells says of the card's own system. */
+/* The state of the card's own system, by the last log line that shows it. */
 typedef enum {
     ARM_UNKNOWN,
     ARM_OFF,

@@ -6,7 +6,7 @@
 
 /* Whether this card can keep its host out at all. It changes nothing. */
 G_GNUC_WARN_UNUSED_RESULT bool privilege_check_restrictable(BmcCard *card, GError **error);
-/* Asks for that. It is wholly in force only after a power cycle of the host. */
+/* Asks the card to keep its host out. That is wholly in force only after a power cycle of the host. */
 G_GNUC_WARN_UNUSED_RESULT bool privilege_restrict(BmcCard *card, GError **error);
 /* Fails with ERROR_NOT_IN_EFFECT unless it is in force. */
 G_GNUC_WARN_UNUSED_RESULT bool privilege_check_restricted(BmcCard *card, GError **error);

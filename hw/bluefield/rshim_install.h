@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Installs a BFB on one card over rshim. It blocks for as long as the card takes, so its caller watches its progress.
- */
+/* Installs a BFB on one card over rshim. It blocks as long as the card takes, so the caller watches its progress. */
 #pragma once
 
 #include "hw/driver.h"

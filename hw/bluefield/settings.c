@@ -87,8 +87,7 @@ bool setting_needs_power_cycle(const char *name)
                            name);
 }
 
-/* NAME, the first and the last index, and VALUE. The indexes are empty unless it has a range. NULL if it is malformed.
- */
+/* NAME, the first and last index, and VALUE. Without a range the indexes are empty. NULL if it is malformed. */
 static GStrv split_parameter(const char *parameter)
 {
     static const char pattern[] =

@@ -95,7 +95,7 @@ static bool check_installed_firmware(const Host *host, const RoundCard *card, bo
         return fail(error, ERROR_UNSUPPORTED,
                     "its NIC firmware cannot be read back; install the vendor's firmware tools, or devlink");
 
-    /* A BMC does not pass on the installer's word that the burn failed. */
+    /* A BMC does not pass on the installer's report that the burn failed. */
     if (*ret_inactive || str_empty(burned) || !card->dpu->firmware || str_equal(burned, card->dpu->firmware))
         return true;
     card->record->dirty = true;
@@ -276,7 +276,7 @@ static bool reset_cards(const Round *round, GError **error)
     return true;
 }
 
-/* The card's own word, on which the plan went, was too good. The next plan asks for a drain. */
+/* The plan relied on a reset that the card offered, but a stronger one is needed. The next plan asks for a drain. */
 static bool ask_for_drain(const Round *round, GError **error)
 {
     const char *serial = NULL;

@@ -45,7 +45,7 @@ G_GNUC_WARN_UNUSED_RESULT bool cards_unbind_ports(const Cards *cards, const char
 /* Binds those ports again, and starts the card's system if it was shut down. Both are read back. */
 G_GNUC_WARN_UNUSED_RESULT bool cards_bind_ports(const Cards *cards, const char *serial, GError **error);
 G_GNUC_WARN_UNUSED_RESULT bool cards_start_system(const Cards *cards, const char *serial, GError **error);
-/* Both, for every card of the transaction. */
+/* Binds the ports and starts the system of every card of the transaction. */
 G_GNUC_WARN_UNUSED_RESULT bool cards_restore(const Cards *cards, GError **error);
 
 /* Adds the ports whose link is up now to RECORD's. cards_await_links() waits until all of those are up. */

@@ -9,7 +9,7 @@ typedef struct {
     GHashTable *earlier; /* a final path to its KeyFile, at the last commit */
     GHashTable *files;   /* and after this plan */
     GHashTable *by_user; /* a user to the path in EARLIER to which Refit added its keys */
-    GHashTable *done;    /* a set: the paths in EARLIER that this plan has seen to */
+    GHashTable *done;    /* a set: the paths in EARLIER that this plan has handled */
 } SshKeys;
 
 SshKeys ssh_keys_new(Tree *tree, GHashTable *earlier, GHashTable *files);

@@ -138,8 +138,7 @@ static Stage *add_stage(Staging *staging, const char *parent_path, const char *n
     return stage;
 }
 
-/* A rename cannot cross mounts. Another mount's stage goes at its top, where no program reads files by the directory.
- */
+/* A rename cannot cross mounts. Another mount's stage goes at its top, where no program scans for files. */
 static Stage *stage_for(Staging *staging, const char *directory, uint64_t mount, GError **error)
 {
     /* Each deployment of an image-based host has its own /etc, and needs its own copy of the stage for an undo. */

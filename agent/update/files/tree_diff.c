@@ -104,7 +104,7 @@ static bool is_intact(const Comparison *comparison)
     return comparison->our_bytes && summary_has_attributes(&comparison->earlier->written, &comparison->wanted->live);
 }
 
-/* Once a seed is written, what becomes of it is the host's affair. */
+/* A seed (an entry with `overwrite: false`) belongs to the host once it is written, and may change. */
 static bool seed_has_grown(const Comparison *comparison)
 {
     const Wanted *wanted = comparison->wanted;
@@ -123,7 +123,8 @@ static bool seed_has_grown(const Comparison *comparison)
 static bool is_in_scope(const Comparison *comparison)
 {
     const Wanted *wanted = comparison->wanted;
-    /* The first two are decided elsewhere. In the third, nobody else has been at work, so the entry has changed. */
+    /* Paths with no entry and shared files are decided elsewhere. If a path is still as Refit wrote it, any
+     * difference comes from a change to its entry. */
     if (!wanted->cause || wanted->shared ||
         (cause_is_path(wanted->cause) && !wanted->hard_link && comparison->earlier && is_intact(comparison)))
         return true;

@@ -6,7 +6,7 @@
 #include "agent/update/os/packages.h"
 #include "agent/update/store/notices.h"
 
-/* Nothing of a seed is Refit's once it has changed. The claim stays, so that the entry is not refused if it returns. */
+/* A seed that has changed belongs to the host. The claim stays, so that the entry is not refused if it returns. */
 static void release_seed(Tree *tree, const char *path, const Claim *claim, Entry live)
 {
     Wanted *wanted = tree_add(tree, path, live, NULL);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Takes down what the steps want at each path, and what their entries are to own there. */
+/* Records what the steps want at each path, and what their entries are to own there. */
 #include "agent/update/files/tree.h"
 
 #include "agent/update/store/store.h"

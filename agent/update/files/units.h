@@ -27,6 +27,5 @@ GPtrArray *units_read_with_dropins(Tree *tree, const char *name);
 G_GNUC_WARN_UNUSED_RESULT bool units_read_install(Tree *tree, const char *name, UnitInstall *install, char **ret_path,
                                                   GError **error);
 
-/* Whether a rule in the host's presets names the unit for enabling. systemd's own default, to enable all, is no rule.
- */
+/* Whether a rule in the host's presets enables the unit. systemd's own default, to enable all, does not count. */
 bool units_preset_enables(Tree *tree, const char *name);

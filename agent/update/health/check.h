@@ -6,8 +6,7 @@
 
 typedef enum {
     HEALTH_AFTER_UPDATE,
-    /* The network may run through the card. Without the API server nothing is judged: ERROR_API_UNREACHABLE, at once.
-     */
+    /* The network may run through the card. Without the API server, this fails at once: ERROR_API_UNREACHABLE. */
     HEALTH_AFTER_FLASH,
     HEALTH_AFTER_ROLLBACK, /* only the host itself is checked */
 } HealthOccasion;

@@ -17,8 +17,7 @@ G_GNUC_WARN_UNUSED_RESULT HealthBaseline *health_baseline(const Plan *plan, GErr
 G_GNUC_WARN_UNUSED_RESULT bool health_await(const Host *host, const HealthBaseline *baseline, HealthOccasion occasion,
                                             GError **error);
 
-/* The way to the Node: the running agent's, or else the one in BASELINE, which may be NULL. NULL if there is neither.
- */
+/* How to reach the Node: as the running agent does, else as in BASELINE, which may be NULL. NULL with neither. */
 ApiAccess *health_find_api(const Host *host, const HealthBaseline *baseline);
 /* For a rollback: adds a restart of each service that ran before the update, and is down now. */
 G_GNUC_WARN_UNUSED_RESULT bool health_plan_restarts(const HealthBaseline *baseline, Actions *actions, GError **error);

@@ -10,10 +10,10 @@
 /* A service that crashes and restarts is active for moments at a time. */
 #define STEADY_FOR (2 * SECOND)
 
-/* For one that systemd has had to restart. */
+/* The longer wait for a service that systemd has had to restart. */
 #define STEADY_AFTER_CRASH (30 * SECOND)
 
-/* These do no good by exiting, or by being skipped. */
+/* Whether UNIT has to keep running: for these, exiting or being skipped is a failure too. */
 static bool is_essential(const Plan *plan, const char *unit, const UnitState *state)
 {
     bool only_if_enabled = str_equal(unit, AGENT_UNIT) || unit_embeds_kubelet(unit);

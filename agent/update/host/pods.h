@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The last look before a reboot. A flash is long, and someone may have let pods back since the drain. */
+/* Checks once more for pods before a reboot. A flash is long, and someone may have let pods back since the drain. */
 #pragma once
 
 #include "agent/update/host/host.h"

@@ -109,7 +109,7 @@ static bool read_file(const HostOptions *host, GBytes **ret_content, GError **er
         return true;
     const char *path = host->config ?: SETTINGS_FILE;
     auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
-    /* Someone who is not root can change nothing that the file has a say in. */
+    /* A user who is not root cannot change anything that this file configures. */
     if (fd < 0)
         return (!host->config && (errno == ENOENT || (errno == EACCES && geteuid() != 0))) ||
                fail_errno(error, "cannot read %s", path);

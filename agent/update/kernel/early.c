@@ -193,8 +193,7 @@ bool early_is_running(const Root *root, const KernelChange *kernel)
     return running && array_has_string(kernel->arriving, running);
 }
 
-/* With no journal, nothing says which packages were Refit's. So they stay, and no untried kernel becomes the default.
- */
+/* With no journal, Refit's packages are unknown. So they stay, and no untried kernel becomes the default. */
 static bool abandon(const Host *host, GError **error)
 {
     log_warning(STORE_KERNEL "/" JOURNAL

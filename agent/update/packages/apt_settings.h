@@ -7,5 +7,5 @@
 /* Writes them into REQUEST's workspace, and returns the argument for apt's -c. */
 G_GNUC_WARN_UNUSED_RESULT char *apt_settings_write(const Packager *packager, const PackageRequest *request,
                                                    GError **error);
-/* That argument again. */
+/* The argument that apt_settings_write() returns, without writing anything. */
 char *apt_settings_path(const Packager *packager, const PackageRequest *request);

@@ -229,7 +229,7 @@ static bool check_other_holds(const Simulation *simulation, GError **error)
     g_autoptr(GPtrArray) others = package_wishes_new();
     ARRAY_FOREACH (const PackageChange, change, simulation->changes) {
         const PackageWish *wish = table_get(wishes, change->name);
-        /* resolve.c has its own words for a removal that nobody asked for, and for a version lock. */
+        /* resolve.c has its own messages for a removal that nobody asked for, and for a version lock. */
         const InstalledPackage *package = installed_get(simulation->installed, change->name);
         if (wish ? wish->ignores_hold : !change->to || (package && package->held))
             continue;

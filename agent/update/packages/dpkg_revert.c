@@ -145,7 +145,7 @@ static bool list_work(const Packager *packager, const GPtrArray *changes, Undoin
         if (!change->from && package)
             g_ptr_array_add(took_over || change->had_remains ? undoing->removed : undoing->purged, change->name);
     }
-    /* What is as it was needs nothing, unless a newcomer may have some of its files. */
+    /* An unchanged package needs nothing, unless a new one may have taken over some of its files. */
     for (guint i = stanzas ? changes->len : 0; i-- > 0;) {
         const PackageChange *change = changes->pdata[i];
         if (!change->from || (!undoing->replaced && installed_is_before(installed, change)))

@@ -23,7 +23,7 @@ typedef struct {
 
 /* Begins the `old_file` of CHANGE, and sets that. */
 Repack repack_begin(const Packager *packager, PackageChange *change);
-/* Always to be called. */
+/* Must follow every repack_begin(), also after a failure. */
 G_GNUC_WARN_UNUSED_RESULT bool repack_finish(Repack *archive, GError **error);
 
 void repack_add(Repack *archive, const void *data, size_t size);

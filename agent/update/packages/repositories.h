@@ -28,5 +28,5 @@ G_GNUC_WARN_UNUSED_RESULT char *repositories_copy(const Packager *packager, cons
 /* The same for TEXT, as a file called NAME that only root may read. */
 G_GNUC_WARN_UNUSED_RESULT char *repositories_write(const Packager *packager, const PackageRequest *request,
                                                    const char *name, const char *text, GError **error);
-/* What that has returned. */
+/* The path that repositories_write() returns for NAME. */
 char *repositories_path(const Packager *packager, const PackageRequest *request, const char *name);

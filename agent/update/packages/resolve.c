@@ -215,8 +215,7 @@ static GPtrArray *find_changes(const Resolver *resolver, const GPtrArray *leavin
     return changes;
 }
 
-/* After a refusal, tries again with the packages that must have the same version. The first error is the one to show.
- */
+/* After a refusal, tries again with the packages that must have the same version. The first error is shown. */
 static GPtrArray *find_changes_in_lockstep(const Resolver *resolver, const GPtrArray *leaving, GPtrArray *notices,
                                            GError **error)
 {

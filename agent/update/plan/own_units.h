@@ -4,8 +4,7 @@
 
 #include "agent/update/plan/plan.h"
 
-/* The actions for WANTED, a file or link of a unit, and in *RET_RULE their reason. NULL if the unit is not such a one.
- */
+/* The actions for WANTED, a unit's file or link, and in *RET_RULE their reason. NULL for any other unit. */
 Actions *own_units_choose(Plan *plan, const Wanted *wanted, char **ret_rule);
 
 /* The likely actions for the config's entry UNIT, on a host that cannot be looked at; NULL likewise. */

@@ -66,8 +66,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 void *plan_previous(Plan *plan, const Step *step);
 void *plan_state(Plan *plan, const Step *step);
 
-/* plan_work() creates STEP's work record; plan_find_work() does not. Without one, apply, verify and undo are skipped.
- */
+/* plan_work() creates STEP's work record; plan_find_work() does not. Apply, verify and undo need one to run. */
 void *plan_work(Plan *plan, const Step *step);
 void *plan_find_work(const Plan *plan, const Step *step);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A new kubelet, from a package or as a file, is held against the API server's version before the drain. */
+/* A new kubelet, from a package or as a file, is checked against the API server's version before the drain. */
 #include <unistd.h>
 
 #include "agent/update/host/api.h"

@@ -5,7 +5,7 @@
 #include "agent/update/packages/manager.h"
 
 typedef struct {
-    GPtrArray *packages; /* itself; the first release also listed all that came with it */
+    GPtrArray *packages; /* the package itself; the first release also listed all that came with it */
 } InstalledByRefit;
 
 typedef struct {

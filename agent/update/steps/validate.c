@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Before the drain, each changed file goes through its program's validator. Only what is newly wrong stops an update.
- */
+/* Before the drain, each changed file goes through its program's validator. Only new faults stop an update. */
 #include "agent/update/files/units.h"
 #include "agent/update/steps/steps.h"
 #include "agent/update/validate/includes.h"

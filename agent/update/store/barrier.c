@@ -116,8 +116,7 @@ static size_t unwritten_bytes(void)
                      : SIZE_MAX;
 }
 
-/* One syncfs() is several times faster than many fsync() calls, as long as little of what it writes is someone else's.
- */
+/* One syncfs() is several times faster than many fsync() calls, unless others have much unwritten data. */
 static bool try_file_systems(const Barrier *barrier)
 {
     size_t count = g_hash_table_size(barrier->paths);

@@ -44,10 +44,10 @@ typedef struct {
     bool needs_power_cycle;
     bool pushed;               /* the present try has begun to write the last piece of its image */
     bool push_was_cut;         /* and was interrupted before it had written all */
-    int64_t began;             /* when the present try did */
+    int64_t began;             /* when the present try began */
     bool switches_mode_first;  /* and its install through the BMC is left to the next update */
-    int64_t power_cycle_asked; /* when one last was */
-    int64_t uptime_before;     /* the card's, at that time */
+    int64_t power_cycle_asked; /* when a power cycle was last asked for */
+    int64_t uptime_before;     /* the card's uptime at that time */
     char *target_before;
     GError *error;
 } CardJob;

@@ -37,7 +37,7 @@ FailureLog *failure_log_load(const Root *root)
                : NULL;
 }
 
-/* The first word of each source stays, since it is the closest to the cause. */
+/* Keeps the first excerpt from each source, since that is the closest to the cause. */
 static void add_excerpt(FailureLog *log, const char *source, const char *text)
 {
     ARRAY_FOREACH (const LogExcerpt, excerpt, log->excerpts)
@@ -57,7 +57,7 @@ static void add_unit(FailureLog *log, const Host *host, const char *unit)
     g_autofree char *which = g_strconcat("--unit=", unit, NULL);
     g_autofree char *lines = NULL;
     g_autoptr(GError) error = NULL;
-    /* The journal may not have taken in the unit's last words yet. */
+    /* systemd's journal may not have the unit's last lines yet. */
     IGNORE_RESULT(host_run(host, STRV("journalctl", "--sync"), SYNC_TIMEOUT, NULL, NULL));
     if (!host_run(host,
                   STRV("journalctl", which, "--lines=40", "--all", "--quiet", "--no-hostname", "--output=short-iso"),

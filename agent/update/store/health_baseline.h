@@ -5,7 +5,7 @@
 #include "common/util/record.h"
 
 typedef struct {
-    bool must_run; /* else it only must not fail */
+    bool must_run; /* otherwise it may stop, but must not fail */
 } UnitBaseline;
 
 typedef struct {

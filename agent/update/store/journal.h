@@ -42,8 +42,7 @@ typedef struct {
     char *retry;        /* the operator's retry token at the time */
     char *values;       /* desiredValues as it was given */
     char *requested_by; /* who has asked for its reboot, or NULL */
-    char *
-        versions; /* as its last upgrade.revision, or its osImageURL's tag, gave them; see common/protocol/versions.h */
+    char *versions;     /* from its last upgrade.revision or osImageURL tag; see common/protocol/versions.h */
 } Generation;
 
 typedef struct {

@@ -14,15 +14,12 @@
 #define STORE_DOWNLOADS STORE "/downloads"     /* files' remote sources */
 #define STORE_IMAGES STORE "/images"           /* the cards' images */
 #define STORE_LOGS STORE "/logs"               /* the cards' install logs, and those of modules' failed builds */
-#define STORE_KERNEL                                                                                                   \
-    STORE "/kernel" /* the journal of a kernel that is installed before the drain, and scratch space                   \
-                     */
+#define STORE_KERNEL STORE "/kernel"           /* an early kernel install's journal and scratch space */
 
 /* Its update may go on only while this exists. Removing it needs no space, where writing the journal does. */
 #define GENERATION_FORWARD "forward"
 
-/* Takes the one lock that every change to the host needs, and returns its descriptor or -1. A fork does not inherit it.
- */
+/* Takes the lock that every change to the host needs. Returns its descriptor or -1. A fork does not inherit it. */
 G_GNUC_WARN_UNUSED_RESULT int store_lock(const Root *root, bool wait, GError **error);
 
 /* Opens one of the store's directories, making it if need be. */
@@ -44,9 +41,8 @@ G_GNUC_WARN_UNUSED_RESULT bool store_write_record(const Root *root, const char *
                                                   const RecordType *type, const void *record, Barrier *barrier,
                                                   GError **error);
 
-/* With a BARRIER, the file is new, and is whole and durable once that has passed. Without, it is replaced atomically
- * and durably.
- */
+/* With a BARRIER, the file is new, and is whole and durable once that has passed. Without one, it is replaced
+ * atomically and durably. */
 G_GNUC_WARN_UNUSED_RESULT bool store_write(const Root *root, const char *directory, const char *name, Json *json,
                                            Barrier *barrier, GError **error);
 

@@ -71,8 +71,7 @@ const Validator VALIDATORS[] = {
         .excuses = host_key_is_coming,
     },
     {
-        /* sudo skips a name with a dot, or that ends in a tilde. Without -s, an alias from another file is a warning.
-         */
+        /* sudo skips a name with a dot or a final tilde. Without -s, an alias from another file is a warning. */
         .paths = "^/etc/sudoers(\\.d/[^/.]*[^/.~])?$",
         .argv = {"visudo", "-c", "-f", VALIDATOR_FILE},
         .main = "/etc/sudoers",

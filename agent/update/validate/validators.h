@@ -21,8 +21,7 @@ typedef struct {
     bool follows_references;  /* the validator reads other files that a file names */
     bool only_together;       /* one file means nothing by itself */
     bool checks_units;        /* a unit is checked with its drop-ins */
-    bool needs_root_owner; /* the program refuses a file that another user could write, but its validator does not look
-                            */
+    bool needs_root_owner;    /* the program refuses a file that another user could write; its validator does not */
 
     /* It lists findings, indented under what they are about, and can do so and still succeed. */
     bool lists_findings;
