@@ -13,6 +13,5 @@ Maintenances *maintenances_new(Kube *kube, const Lease *lease, Writer *writer, c
 void maintenances_free(Maintenances *all);
 
 /* Moves the requests of the nodes in SERVING on, and drops the work for all others. SERVING is NULL on a
- * coordinator that does not lead. Returns when to call again, or 0.
- */
+ * coordinator that does not lead. Returns when to call again, or 0. */
 int64_t maintenances_serve(Maintenances *all, const Fleet *fleet, const GPtrArray *serving, int64_t now);

@@ -86,8 +86,7 @@ Json *restore_node_patch(Json *exported, Json *present, const char *id)
     resource_annotate(patch, ANNOTATION_EXPORTED_TARGETS, resource_annotation(wanted, ANNOTATION_EXPORTED_TARGETS));
 
     /* The agent has set its target to what the host runs, since it did not know of the exported slot. So the slot's
-     * target is put back, unless the new coordinator has admitted the node already.
-     */
+     * target is put back, unless the new coordinator has admitted the node already. */
     if (resource_annotation(wanted, annotation_key(ANNOTATION_DESIRED_CONFIG)) && !node->annotations[ANNOTATION_SLOT] &&
         !slot_read(node).serial)
         STRV_FOREACH (key, STRV(annotation_key(ANNOTATION_DESIRED_CONFIG), annotation_key(ANNOTATION_DESIRED_VALUES),

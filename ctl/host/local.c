@@ -42,8 +42,7 @@ static Config *fill(const Config *merged, const LocalValues *values, GError **er
 }
 
 /* A config's name is public, so it must not be derived from DIGEST, which covers secret values. This gives the name
- * that the config has had on this host, or a new one.
- */
+ * that the config has had on this host, or a new one. */
 static char *name_with_secrets(const Ctl *ctl, const Config *merged, const char *digest, GError **error)
 {
     g_autoptr(Journal) journal = journal_load(ctl->host->root, error);

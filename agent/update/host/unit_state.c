@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "agent/update/host/unit_state.h"
 
-
 #define UNIT_INTERFACE SYSTEMD_SERVICE ".Unit"
 #define SERVICE_INTERFACE SYSTEMD_SERVICE ".Service"
 
