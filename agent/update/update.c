@@ -159,9 +159,9 @@ static bool prepare_boot(Plan *plan, GError **error)
 {
     if (kernel_prepare(plan, error) && initramfs_prepare(plan, error))
         return true;
-    g_autoptr(GError) setback = NULL;
-    if (!early_withdraw(plan->host, &setback))
-        log_error(setback);
+    g_autoptr(GError) undo_error = NULL;
+    if (!early_withdraw(plan->host, &undo_error))
+        log_error(undo_error);
     return false;
 }
 
@@ -212,7 +212,7 @@ static bool begin(Update *update, Plan *plan, Generation *generation, Grant gran
         !prepare_boot(plan, error))
         return false;
 
-    /* Staging that is not followed by Apply was a rehearsal. Apply plans again, since a drain can take hours. */
+    /* Staging that stops before Apply only shows that it can work. Apply plans again, since a drain can take hours. */
     bool granted = grant >= grant_needed(plan);
     if (!granted)
         stage_discard(root, generation->id);

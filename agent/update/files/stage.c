@@ -13,7 +13,6 @@
 #include "common/util/digest.h"
 #include "common/util/io.h"
 #include "common/util/path.h"
-#include "common/util/text.h"
 
 #define FOREIGN_STAGES "stages.json"
 #define SELINUX_CONFIG "/etc/selinux/config"
@@ -139,8 +138,7 @@ static Stage *add_stage(Staging *staging, const char *parent_path, const char *n
     return stage;
 }
 
-/* A rename cannot cross mounts. Another mount's stage goes at its top, where no program reads files by the directory.
- */
+/* A rename cannot cross mounts. Another mount's stage goes at its top, where no program scans for files. */
 static Stage *stage_for(Staging *staging, const char *directory, uint64_t mount, GError **error)
 {
     /* Each deployment of an image-based host has its own /etc, and needs its own copy of the stage for an undo. */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "agent/update/store/notices.h"
-#include "common/util/digest.h"
 #include "common/util/download.h"
 #include "common/util/io.h"
 #include "common/util/text.h"
@@ -38,7 +37,7 @@ void plan_free(Plan *plan)
     g_ptr_array_unref(plan->units);
     g_ptr_array_unref(plan->retired_units);
     g_hash_table_unref(plan->owners);
-    g_clear_pointer(&plan->foundations, g_hash_table_unref);
+    g_clear_pointer(&plan->vital_dependencies, g_hash_table_unref);
     g_free(plan->kubelet_version);
     g_free(plan);
 }
