@@ -8,7 +8,7 @@
 
 /* Everything that watches Nodes is sent this with each change of one. */
 #define HISTORY_LIMIT (4 * KIB)
-/* The update that mends a failure leaves its log, which may be read only afterwards. */
+/* The update that fixes a failure leaves its log, which may be read only afterwards. */
 enum {
     LOG_OUTLASTS_UPDATES = 1
 };

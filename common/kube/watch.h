@@ -14,7 +14,7 @@ typedef struct {
     const char *labels; /* a label selector, as text */
     bool metadata_only;
     bool may_be_undefined;    /* while the kind has no CRD, it counts as having no objects */
-    int64_t reconnect_spread; /* for a watch that every host has: a lost connection is mended within this time */
+    int64_t reconnect_spread; /* for a watch that every host has: a lost connection is fixed within this time */
 } WatchScope;
 
 /* The scope's selectors, as parameters to append to a query. */

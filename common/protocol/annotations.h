@@ -13,7 +13,7 @@ typedef struct {
     int64_t timeouts;     /* drains in a row that ran out of time */
     int64_t not_before;   /* the backoff after one */
     int64_t bmc_failures; /* slots in a row that it gave back, since a BMC could not be used */
-    int64_t bmc_inputs;   /* after one that another try cannot mend, a hash of what has to change first */
+    int64_t bmc_inputs;   /* after one that another try cannot fix, a hash of what has to change first */
     bool was_down;        /* the Node was not Ready before this update */
     int64_t done_at;      /* since when it has been updated and not Ready */
     bool closed;          /* the node is cordoned for the pods of waitForPods to end, and has no new target yet */

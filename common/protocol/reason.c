@@ -30,10 +30,10 @@ static const char *const error_advice[REASON_COUNT] = {
     [REASON_DRIFT] = "undo those changes, or set `drift: Repair` in the RolloutPolicy",
     [REASON_CARD_MISSING] = ("put the card back, or power-cycle its host; if it is gone for good, delete its DPU, or "
                              "its DPUDevice if that has refit.dev/node"),
-    [REASON_BMC_REFUSED] = ("mend the BMC's Secret or the DPUDevice; then run refitctl retry, since a refused password "
+    [REASON_BMC_REFUSED] = ("fix the BMC's Secret or the DPUDevice; then run refitctl retry, since a refused password "
                             "is not tried again by itself"),
     [REASON_INVALID_POLICY] = "correct the RolloutPolicy; refitctl validate checks it",
-    [REASON_HOOK_FAILED] = "read the hook's log; then mend the hook or revert the target, or run refitctl retry",
+    [REASON_HOOK_FAILED] = "read the hook's log; then fix the hook or revert the target, or run refitctl retry",
 };
 
 const char *reason_name(Reason reason)

@@ -35,7 +35,7 @@ Wait *gate_check_canary(const Usage *usage, const FleetNode *node, bool explain)
             return lasting_until(WAIT(REASON_CANARY_SOAKING, "the canaries of %s soak", parts[i].name),
                                  canary->next_soaked);
         if (canary->unwell)
-            return WAIT(REASON_CANARY_RUNNING, "%s, a canary of %s, is not Ready; mend it, or revert the change",
+            return WAIT(REASON_CANARY_RUNNING, "%s, a canary of %s, is not Ready; fix it, or revert the change",
                         canary->unwell->name, parts[i].name);
         return queued_if(true, WAIT(REASON_CANARY_RUNNING, "%zu of the %zu canaries of %s are done and healthy",
                                     canary->healthy, needed, parts[i].name));

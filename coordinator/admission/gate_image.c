@@ -8,14 +8,19 @@ static const char *versions_of(const FleetNode *node)
     return node->object->annotations[ANNOTATION_PACKAGE_VERSIONS];
 }
 
-/* A node of POOL that is past its drain with an image under LABEL; or NULL. */
-static const FleetNode *find_node_past_drain(const Fleet *fleet, const Pool *pool, const char *label)
+/* A node of POOL with an image under LABEL: one that is past its drain, or else the first by name that awaits one. */
+static const FleetNode *find_leading_node(const Fleet *fleet, const Pool *pool, const char *label)
 {
-    FLEET_FOREACH (const FleetNode, other, fleet, KIND_NODE)
-        if (other->pool == pool && (other->state == UPDATE_STARTED || other->state == UPDATE_DONE) &&
-            versions_are_of(versions_of(other), label))
+    const FleetNode *first = NULL;
+    FLEET_FOREACH (const FleetNode, other, fleet, KIND_NODE) {
+        if (other->pool != pool || !versions_are_of(versions_of(other), label))
+            continue;
+        if (other->state == UPDATE_STARTED || other->state == UPDATE_DONE)
             return other;
-    return NULL;
+        if (other->state == UPDATE_AWAITING_DRAIN && (!first || strcmp(other->name, first->name) < 0))
+            first = other;
+    }
+    return first;
 }
 
 /* The first node's digest is not handed on to the others, since a node could then choose what its pool boots. */
@@ -26,7 +31,7 @@ Wait *gate_check_image(const Usage *usage, const FleetNode *node, bool explain)
         !g_str_has_prefix(own, VERSIONS_IMAGE_LABEL))
         return NULL;
     g_autofree char *label = g_strndup(own, strcspn(own, " "));
-    const FleetNode *other = versions_are_of(own, label) ? find_node_past_drain(usage->fleet, node->pool, label) : NULL;
+    const FleetNode *other = versions_are_of(own, label) ? find_leading_node(usage->fleet, node->pool, label) : NULL;
     if (!other || !versions_differ(own, versions_of(other)))
         return NULL;
     return WAIT(REASON_IMAGE_CHANGED,

@@ -115,7 +115,7 @@ static bool is_down_worker(const FleetNode *node)
 
 Wait *gate_check_room(const Usage *usage, const FleetNode *node, bool explain)
 {
-    /* A worker that is down costs no capacity, and the update may be what mends it. */
+    /* A worker that is down costs no capacity, and the update may be what fixes it. */
     bool exempt = is_down_worker(node) && (node->slot.held ? node->slot.was_down : !usage->down_nodes);
     return exempt || fleet_node_is_new(node) ? NULL : check_budgets(usage, node, explain);
 }

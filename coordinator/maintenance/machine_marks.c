@@ -121,7 +121,7 @@ static void on_secret(const KubeReply *reply, void *userdata)
         end_try(change, reply->status == HTTP_NOT_FOUND && !change->wanted ? NULL : error, false);
 }
 
-/* Each try reads the Secret anew, since someone may have mended it. */
+/* Each try reads the Secret anew, since someone may have fixed it. */
 static void read_machine(void *userdata)
 {
     Change *change = userdata;

@@ -12,7 +12,7 @@ static void *read_status(FleetPolicy *policy, const char *key, const RecordType 
     void *record = json ? record_from_json(type, json, ERROR_INVALID_POLICY, &error) : NULL;
     if (error)
         str_take(&policy->status_problem,
-                 g_strdup_printf("status.%s is malformed (%s); mend or remove it", key, error->message));
+                 g_strdup_printf("status.%s is malformed (%s); fix or remove it", key, error->message));
     return record ?: record_new(type);
 }
 

@@ -56,7 +56,7 @@ ForeignHold neighbours_find_hold(const Node *node)
         g_autofree char *by =
             g_strdup_printf("%s that has failed (%s=upgrade-failed)", upgrade_labels[i].by, upgrade_labels[i].key);
         return (ForeignHold){g_ref_string_new_intern(by),
-                             .advice = "mend the driver, and set that label to upgrade-required"};
+                             .advice = "fix the driver, and set that label to upgrade-required"};
     }
     bool may_only_ask = false;
     const char *sign = find_sign(node, &may_only_ask);

@@ -82,7 +82,7 @@ static void on_written(const KubeReply *reply, void *userdata)
         return;
     }
 
-    /* A conflict, or a deletion, means that the cache is behind, and the watch is about to mend that. */
+    /* A conflict, or a deletion, means that the cache is behind, and the watch is about to fix that. */
     bool behind = !reply->error || reply->status == HTTP_CONFLICT ||
                   (reply->status == HTTP_NOT_FOUND && json_at(reply->body, "details", "name") &&
                    !str_equal(json_string_at(reply->body, "details", "kind"), "namespaces"));

@@ -113,6 +113,25 @@ static void add_values(const Fleet *fleet, Pool *pool, Json *data)
     json_set(pool->group.content, key, json_text(json_format(secret)));
 }
 
+/*
+ * The first release left the extensions image out of the name. A pool keeps such a name while its inputs stay the same,
+ * since a new one would end a rollback and try a failed config again.
+ */
+static char *find_earlier_name(const Fleet *fleet, const Pool *pool, const Config *config)
+{
+    if (!config->extensions_image)
+        return NULL;
+    Config without_image = *config;
+    without_image.extensions_image = NULL;
+    g_autofree char *digest = config_digest(&without_image);
+    g_autofree char *name = render_name(pool->group.object.name, digest);
+    if (!str_equal(name, pool->group.target) && !str_equal(name, json_string_at(pool->group.rollback, "from")))
+        return NULL;
+    g_autoptr(Json) stored = object_json(fleet_get(fleet, KIND_MACHINE_CONFIG, NULL, name));
+    const char *image = json_string_at(stored, "spec", "baseOSExtensionsContainerImage");
+    return str_equal(image, config->extensions_image) ? g_steal_pointer(&name) : NULL;
+}
+
 static bool render_pool(const Fleet *fleet, Pool *pool, GError **error)
 {
     g_clear_pointer(&pool->release, g_free);
@@ -142,7 +161,8 @@ static bool render_pool(const Fleet *fleet, Pool *pool, GError **error)
         return false;
 
     g_autofree char *digest = config_digest(pinned ?: config);
-    g_autofree char *name = render_name(pool->group.object.name, digest);
+    g_autofree char *name =
+        find_earlier_name(fleet, pool, pinned ?: config) ?: render_name(pool->group.object.name, digest);
     g_autoptr(Json) rendered = resource_new_object(&RESOURCE_MACHINE_CONFIG, NULL, name);
     resource_annotate(rendered, ANNOTATION_RENDERED_FOR, pool->group.object.name);
     g_autoptr(Json) image = json_of("kind", json_text("OSImage"), "image", json_text(config->os_image));

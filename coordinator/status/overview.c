@@ -69,7 +69,7 @@ static const char *remedy_for(const Verdict *verdict)
 {
     if (verdict->standing != STANDING_QUEUED && reason_advice(verdict->reason))
         return verdict->advice ?: reason_advice(verdict->reason);
-    /* Only a read-back through a BMC blocks a node for this, and neither a retry nor `drift: Repair` mends the card. */
+    /* Only a read-back through a BMC blocks a node for this, and neither a retry nor `drift: Repair` fixes the card. */
     if (verdict->standing == STANDING_BLOCKED && verdict->reason == REASON_NOT_IN_EFFECT)
         return "power-cycle the host or undo the change, and have the card read again with refitctl retry; or delete "
                "the card's DPU, which installs it anew";

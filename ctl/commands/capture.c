@@ -126,13 +126,15 @@ static bool add_file(Capture *capture, const Ctl *ctl, const char *path, int han
     if (capture->text_size > CONTENT_LIMIT || json_length(capture->files) >= MAX_FILES)
         return fail(error, ERROR_LIMIT_EXCEEDED,
                     "with %s there is more than 1 MiB of text, or more than %d files; name fewer", path, MAX_FILES);
-    if (!is_readable && (entry->mode & S_IROTH))
-        log_warning("Only a directory, a group or an ACL hides %s, and a HostConfig carries none of those. Before you "
-                    "give it to other hosts, set its mode to 0600.",
-                    path);
+    bool would_open = !is_readable && (entry->mode & S_IROTH);
+    unsigned mode = would_open ? entry->mode & ~(S_IRWXG | S_IRWXO) : entry->mode;
+    if (would_open)
+        log_warning("Only a directory, a group or an ACL hides %s, and a HostConfig carries none of those. So its mode "
+                    "is %04o here, and not %04o. Check that its readers can still open it.",
+                    path, mode, entry->mode);
 
     json_append(capture->files,
-                json_of("path", json_text(path), "mode", json_text_take(g_strdup_printf("%04o", entry->mode)), "owner",
+                json_of("path", json_text(path), "mode", json_text_take(g_strdup_printf("%04o", mode)), "owner",
                         owner_of(capture->users, entry->uid), "group", owner_of(capture->groups, entry->gid),
                         is_public && is_text ? "text" : "secret",
                         is_public && is_text ? json_text(text)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Checks what the agent needs of this host and of the cluster, and says how to mend what is missing. */
+/* Checks what the agent needs of this host and of the cluster, and says how to fix what is missing. */
 #include "agent/identity.h"
 #include "agent/update/host/unit_state.h"
 #include "agent/update/planner.h"
@@ -31,8 +31,7 @@ static void check_config(Json *findings, const Host *host, Journal *journal)
     g_autoptr(GError) error = NULL;
     g_autoptr(Plan) plan = planner_plan_current(host, journal, &error);
     if (!plan)
-        record_outcome(findings, "config", &error, NULL,
-                       "mend the cause, or give the host a config without that entry");
+        record_outcome(findings, "config", &error, NULL, "fix the cause, or give the host a config without that entry");
     ARRAY_FOREACH (const Difference, difference, plan ? plan->scope->left_alone : NULL) {
         g_autofree char *text = difference_describe(difference);
         finding_add(findings, RESULT_NOTE, "config", text, NULL);
@@ -153,14 +152,14 @@ static bool command_doctor(const Ctl *ctl, GError **error)
         print_line("%-6s %s: %s", json_string_at(finding, "result"), json_string_at(finding, "check"),
                    json_string_at(finding, "detail") ?: "");
         if (json_at(finding, "fix"))
-            print_line("       To mend it: %s.", json_string_at(finding, "fix"));
+            print_line("       To fix it: %s.", json_string_at(finding, "fix"));
     }
     return !json_find(findings, "result", RESULT_FAULT);
 }
 
 const CtlCommand COMMAND_DOCTOR = {
     .name = "doctor",
-    .summary = "Check what the agent needs on this host, and say how to mend it",
+    .summary = "Check what the agent needs on this host, and say how to fix it",
     .examples = STRV("refitctl doctor", "refitctl doctor --report cards.json"),
     .options = OPTIONS(&OPTION_REPORT),
     .run = command_doctor,

@@ -79,7 +79,7 @@ static const char *caveat(const FleetNode *node)
         return "; it waits until refit-agent manages the node";
     if (node->protocol < PROTOCOL_PATCH_DAY)
         return "; it waits as AgentTooOld, until refit-agent is upgraded there";
-    return node->state == UPDATE_FAILED ? "; it waits until what has failed there is mended or retried" : "";
+    return node->state == UPDATE_FAILED ? "; it waits until what has failed there is fixed or retried" : "";
 }
 
 static Change plan_request(const FleetNode *node, const char *by)

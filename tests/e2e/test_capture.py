@@ -62,7 +62,8 @@ def test_what_not_every_user_can_read_becomes_a_secret(host, tmp_path):
     host.path("/etc/open").symlink_to("a/shut/in/file")
     files, result = capture(host, tmp_path, "/etc/open", "/etc/a")
     assert len({entry["secret"]["name"] for entry in files.values()}) == len(hidden) + 1
-    assert "hunter2" not in result.stdout + result.stderr and "set its mode to 0600" in result.stderr
+    assert "hunter2" not in result.stdout + result.stderr and "is 0600 here, and not 0644" in result.stderr
+    assert {files[path]["mode"] for path in hidden} == {"0600", "0640"}
 
 
 def test_a_secrets_value_is_not_printed_though_every_user_can_read_it(host):

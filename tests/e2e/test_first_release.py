@@ -116,6 +116,22 @@ def test_a_pool_that_the_old_release_rolled_back_stays_there(old_fleet):
     fleet.await_target(bad)
 
 
+@pytest.mark.parametrize("rolled_back", [False, True])
+def test_a_config_with_an_image_of_extensions_keeps_its_name_until_it_is_edited(old_fleet, rolled_back):
+    def config(tag):
+        return machine_config("60-extensions", extensions=["usbguard"], baseOSExtensionsContainerImage=f"a.io/b:{tag}")
+    fleet = old_fleet
+    fleet.start_coordinator()
+    first = fleet.render(pool(), motd("first"))
+    second = fleet.render(config(1))
+    if rolled_back:
+        run(FIRST_RELEASE / "refitctl", f"--kubeconfig={fleet.plane.kubeconfig}", "rollback", "worker")
+        wait_for(lambda: fleet.target() == first, "the rollback")
+    fleet.upgrade()
+    assert fleet.target() == (first if rolled_back else second)
+    assert fleet.render(config(2)) not in (first, second)
+
+
 @pytest.mark.parametrize("broken", [False, True], ids=["rolled back", "broken"])
 def test_a_target_that_failed_under_the_old_release_goes_no_further_until_a_retry(old_fleet, broken):
     fleet, mended = old_fleet, old_fleet.directory / "mended"

@@ -182,7 +182,7 @@ def test_extensions_come_out_of_their_image_through_real_podman(host, system, fi
     config = machine_config(extensions=["usbguard"], baseOSExtensionsContainerImage=image)
     assert "needs podman" in apply(host, config, status=1).stderr
     apply(host, podman, config)
-    assert system.log().count("repository with usbguard.rpm") == 2 and system.booted()["packages"] == ["usbguard"]
+    assert system.log().count("repository with usbguard.rpm") == 1 and system.booted()["packages"] == ["usbguard"]
     assert not list(host.path("/etc/yum.repos.d").iterdir()) and not host.path("/run/refit-extensions").exists()
 
 
@@ -191,9 +191,9 @@ def test_a_new_image_of_extensions_alone_makes_a_new_deployment(host, system, la
     system.install(ONE)
     podman = (f'--tool=podman=p() {{ case $1 in create) echo "${{7##*:}}" >{system.top}/tag ;; '
               f'cp) touch "$3/build-$(cat {system.top}/tag).rpm" ;; esac; }}; p')
-    for build in "12":
+    for build in "21":
         apply(host, podman, machine_config(baseOSExtensionsContainerImage=f"example.com/extensions:{build}", **layers))
-    assert system.log()[-3:] == ["repository with build-2.rpm", f"stage {ONE}", f"boot {ONE}"]
+    assert system.log()[-3:] == ["repository with build-1.rpm", f"stage {ONE}", f"boot {ONE}"]
     assert {"usbguard", "kernel-rt-core"} & set(system.booted()["packages"]) and host.reboots() == 2
 
 
@@ -288,3 +288,17 @@ def test_a_tag_that_moves_during_a_rollout_brings_no_host_another_image(fleet):
     assert fleet.drains("host-2") == 0 and pinned in fleet.hosts["host-1"].ctl("history").stdout
     fleet.roll(machine_config(osImageURL=pinned))
     assert second.booted()["image"] == pinned and fleet.drains("host-1") == 1
+
+
+@pytest.mark.slow
+def test_hosts_that_await_their_drains_together_get_one_image_too(fleet):
+    first, second = (join(fleet, name) for name in ("host-1", "host-2"))
+    first.publish(TWO)
+    second.publish(TWO, {"/usr/moved": ""})
+    fleet.add_pod("job", "host-1", owner=None)
+    fleet.annotate("host-2", hold="true")
+    fleet.render(pool(maxUnavailable=2), machine_config(osImageURL=TWO))
+    fleet.await_node("host-1", lambda node: "job" in node.blockedBy)
+    fleet.annotate("host-2", hold=None)
+    fleet.await_why("host-2", "ImageChanged")
+    assert fleet.drains("host-2") == 0

@@ -137,7 +137,7 @@ class System:
     def fetch(self, origin, booted, cache_only=False):
         if origin["image"] != booted["image"]:
             self.reach(origin["image"], next(filter(Path.exists, (self.root / path for path in AUTH_FILES)), None))
-        for definition in self.root.glob("etc/yum.repos.d/*.repo"):
+        for definition in [] if cache_only else self.root.glob("etc/yum.repos.d/*.repo"):
             directory = self.root / re.search("^baseurl=file:///(.*)", definition.read_text(), re.M)[1]
             self.log("repository with " + " ".join(sorted(os.listdir(directory))))
         for name in [origin["image"], *origin["packages"]]:

@@ -20,7 +20,7 @@ class Mutation:
         pattern = r"\s*".join(map(re.escape, self.find.split()))
         changed, count = re.subn(pattern, lambda _: self.put, source)
         if count != 1:
-            raise LookupError(f'{self.file} has "{self.find}" {count} times; mend the entry "{self.rule}"')
+            raise LookupError(f'{self.file} has "{self.find}" {count} times; update the entry "{self.rule}"')
         return changed
 
 

@@ -111,6 +111,8 @@ static bool stage(const Host *host, const Deployment *deployment, GError **error
     g_autoptr(GPtrArray) coming = with_renewed(deployment->install, deployment);
     g_autoptr(GPtrArray) going = with_renewed(deployment->uninstall, deployment);
     bool cached = !deployment->sources_change && !resets && !deployment->new_kernel->len;
+    /* From the cache rpm-ostree takes the highest version, also when the image of extensions has an older one. */
+    cached &= !deployment->renew->len;
     return (!resets || run_rpm_ostree(host, STRV("override", "reset"),
                                       (Packages){deployment->restore, .uninstall = deployment->old_kernel}, error)) &&
            layer(host, deployment, cached ? "--cache-only" : NULL, (Packages){NULL, coming, going}, error) &&
