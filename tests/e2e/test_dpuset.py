@@ -388,10 +388,12 @@ def test_images_in_use_are_listed_and_outlast_their_objects_and_the_history(flee
     await_cards(fleet, "5.6", [fleet.hosts["host-1"]])
     wait_for(lambda: len(fleet.api.list("Secret", "refit-targets")) == 2 * 7, "the unused target to be collected")
     assert fleet.api.get("Secret", first, "refit-targets")
-    images = fleet.api.get("RolloutPolicy", "default")["status"]["images"]
-    assert [(each["kind"], each["version"], each["count"]) for each in images] == [("BFB", "4.9.0", 1),
-                                                                                   ("BFB", "5.6", 1)]
-    assert "image-4.9.0.bfb on 1 card, " in fleet.ctl("status")
+
+    def listed():
+        images = fleet.api.get("RolloutPolicy", "default")["status"]["images"]
+        return [(each["kind"], each["version"], each["count"]) for each in images]
+    wait_for(lambda: listed() == [("BFB", "4.9.0", 1), ("BFB", "5.6", 1)], "the images in the policy's status")
+    wait_for(lambda: "image-4.9.0.bfb on 1 card, " in fleet.ctl("status"), "the images in the overview")
 
 
 def test_refitctl_checks_an_image_and_foretells_and_reports_what_it_does_to_the_cards(fleet):
