@@ -10,6 +10,7 @@ typedef struct {
     Kube *kube;
     Archive *archive;
     Json *config_maps; /* to read by name: key to {"namespace", "name"} */
+    bool has_node_in_maintenance;
 } Export;
 
 static bool is_refits(const Resource *kind, Json *object)
@@ -40,9 +41,11 @@ static void want_config_map(const Export *export, const char *namespace, const c
 
 static void add(const Resource *kind, Json *object, void *userdata)
 {
-    const Export *export = userdata;
+    Export *export = userdata;
     if (!is_refits(kind, object))
         return;
+    if (kind == &RESOURCE_NODE && resource_annotation(object, annotation_key(ANNOTATION_MAINTENANCE)))
+        export->has_node_in_maintenance = true;
     /* The items of a list have no kind and no apiVersion. */
     g_autoptr(Json) copy = resource_new_object(kind, NULL, NULL);
     json_set(copy, "metadata", portable_metadata(object));
@@ -63,10 +66,15 @@ static bool add_all(Export *export, const Resource *kind, const char *namespace,
     g_autoptr(GError) cause = NULL;
     if (listings_await(listings, &cause))
         return true;
-    /* An account that was made for the first release's export lacks this right, and its backups must go on. */
     if (kind != &RESOURCE_NODE_MAINTENANCE || error_code(cause) != ERROR_API_REFUSED)
         return fail_with(error, &cause);
-    log_warning("%s. So a restore of this export ends every maintenance.", cause->message);
+    /* An account that was made for the first release lacks this right. Its backups go on while they lose nothing. */
+    if (export->has_node_in_maintenance)
+        return fail(error, ERROR_API_REFUSED,
+                    "%s. A node is in maintenance, and a restore of this export would put it back to work; let this "
+                    "account list nodemaintenances",
+                    cause->message);
+    log_warning("%s. The export will fail once a node is in maintenance.", cause->message);
     return true;
 }
 
