@@ -111,7 +111,8 @@ void dpu_set_read(DpuSet *set)
 {
     Json *spec = group_reread(&set->group);
     json_take(&set->device_selector, NULL);
-    set->group.paused = str_equal(resource_annotation(set->group.json, ANNOTATION_PAUSED), "true");
+    set->group.paused = str_equal(resource_annotation(set->group.json, ANNOTATION_PAUSED), "true") ||
+                        resource_annotation(set->group.json, ANNOTATION_AFTER_RESTORE);
     set->group.target = resource_annotation(set->group.json, ANNOTATION_TARGET);
     set->template = json_at(spec, "dpuTemplate", "spec");
     set->effect = json_at(set->template, "nodeEffect");

@@ -7,6 +7,8 @@
 #include "coordinator/model/object.h"
 
 #define ANNOTATION_HISTORY "refit.dev/history" /* earlier targets, the newest last */
+/* Set until the hosts have been checked. It pauses by itself, because a tool that syncs from Git undoes spec.paused. */
+#define ANNOTATION_AFTER_RESTORE "refit.dev/afterRestore"
 
 typedef struct {
     Object object;

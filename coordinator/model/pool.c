@@ -10,7 +10,7 @@ void pool_read(Pool *pool)
     Json *spec = group_reread(group);
     g_autoptr(GError) error = NULL;
     json_take(&group->rollback, json_parse(resource_annotation(group->json, ANNOTATION_ROLLBACK), NULL));
-    group->paused = json_bool_at(spec, "paused");
+    group->paused = json_bool_at(spec, "paused") || resource_annotation(group->json, ANNOTATION_AFTER_RESTORE);
     pool->trusts_labels = str_equal(resource_annotation(group->json, ANNOTATION_TRUST_LABELS), "true");
     pool->gone = group->object.deleting && !object_has_finalizer(&group->object, FINALIZER_HOOKS);
     group->target = json_string_at(spec, "configuration", "name");

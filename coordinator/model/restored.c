@@ -102,7 +102,7 @@ static char *describe_later_target(const FleetNode *node, const Group *group)
 
 char *restored_find_doubt(const Fleet *fleet, const Group *group)
 {
-    if (!group->paused || !resource_annotation(group->json, ANNOTATION_AFTER_RESTORE))
+    if (!resource_annotation(group->json, ANNOTATION_AFTER_RESTORE))
         return NULL;
 
     /* This loop parses nothing, and ends most checks while a large fleet comes back. */

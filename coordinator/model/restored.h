@@ -7,8 +7,7 @@
 
 #include "coordinator/model/writer.h"
 
-/* On a pool or a DPUSet, until its hosts have been checked. The value says what happens then. */
-#define ANNOTATION_AFTER_RESTORE "refit.dev/afterRestore"
+/* The values of ANNOTATION_AFTER_RESTORE, which say what happens once the hosts have been checked. */
 #define AFTER_RESTORE_RESUME "resume"
 #define AFTER_RESTORE_STAY_PAUSED "stay-paused"
 

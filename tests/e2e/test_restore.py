@@ -11,6 +11,7 @@ from lab.cards import await_cards, image, pushes
 from lab.cluster_api import Provider, install
 from lab.jobs import JobRunner, hook
 from lab.objects import dpu_set, flavor, motd, policy, pool
+from lab.requests import await_stage, maintenance
 from lab.support import BUILD, run, wait_for
 
 
@@ -125,7 +126,9 @@ def test_a_pool_waits_for_a_host_that_has_not_reported_and_force_takes_a_host_ba
     fleet.await_output("until host-2 has reported", "status")
     fleet.api.delete("Node", silent.name)
     fleet.await_output("host-1 has moved on", "status")
-    assert ahead.read("/etc/motd") == "later"
+    fleet.plane.kubectl("patch", "machineconfigpool", "worker", "--type=merge", '--patch={"spec": {"paused": false}}')
+    fleet.await_quiet()
+    assert ahead.read("/etc/motd") == "later" and "host-1 has moved on" in fleet.ctl("resume", "worker", status=1)
     fleet.ctl("resume", "--force", "worker")
     fleet.await_target(exported, [ahead.name])
     assert ahead.read("/etc/motd") == "exported"
@@ -232,3 +235,20 @@ def test_the_examples_account_may_export(fleet, tmp_path):
         BUILD / "refitctl", f"--kubeconfig={kubeconfig}", "export", "-").splitlines()}
     fleet.plane.kubectl("delete", "cronjob", "--namespace=refit-system", "refit-export")
     assert kinds == {"Export", "Secret", "ConfigMap", "Node", "MachineConfig", "MachineConfigPool", None}
+
+
+def test_an_account_that_cannot_list_maintenances_exports_only_while_there_is_none(fleet):
+    fleet.apply_example("export.yaml")
+    fleet.plane.kubectl("delete", "cronjob", "--namespace=refit-system", "refit-export")
+    fleet.plane.kubectl("patch", "clusterrole", "refit-export", "--type=json",
+                        '--patch=[{"op": "remove", "path": "/rules/0"}]')
+    kubeconfig = fleet.plane.write_kubeconfig("export", {"token": fleet.plane.token("refit-export")})
+    account = f"--kubeconfig={kubeconfig}"
+    fleet.add_host("host-1")
+    fleet.ctl("export", account, path := fleet.directory / "export.jsonl")
+    backup = path.read_text()
+
+    fleet.api.apply(maintenance("host-1"))
+    await_stage(fleet, "host-1", "Ready")
+    assert "let this account list nodemaintenances" in fleet.ctl("export", account, path, status=1)
+    assert path.read_text() == backup
