@@ -1,4 +1,4 @@
-# No rule covers the module option or the unit, so this takes a drain and a reboot.
+# No rule covers the module option, so this takes a drain and a reboot.
 apiVersion: machineconfiguration.openshift.io/v1
 kind: MachineConfig
 metadata:

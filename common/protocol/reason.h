@@ -24,7 +24,7 @@ typedef enum {
       "bring back the nodes that are out in the other domain, or raise topology.maxDomains")                           \
     X(CANARY_RUNNING, "CanaryRunning", MOVING, NULL)                                                                   \
     X(CANARY_SOAKING, "CanarySoaking", STALLED, "wait, or shorten canary.soak")                                        \
-    X(NO_CANARY, "NoCanary", STALLED, "give a node that is well the canaries' labels, or change canary.nodeSelector")  \
+    X(NO_CANARY, "NoCanary", STALLED, "label a healthy node to match canary.nodeSelector, or change that selector")    \
     X(TOO_MANY_FAILURES, "TooManyFailures", STALLED, NULL)                                                             \
     X(OUTSIDE_WINDOW, "OutsideWindow", STALLED, "wait, or change the RolloutPolicy's windows")                         \
     X(WAITING_FOR_PODS, "WaitingForPods", STALLED, NULL)                                                               \

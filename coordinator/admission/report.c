@@ -70,11 +70,12 @@ static Verdict report_busy(const FleetNode *node, int64_t now)
         return verdict_of(STANDING_BLOCKED, REASON_AGENT_SILENT,
                           "its Node is not Ready, and its agent has not taken up the target; the host may be off",
                           node->slot.time);
+    if (node->state == UPDATE_UNSEEN && node->ready && now - node->slot.time < SILENCE_PATIENCE)
+        return (Verdict){STANDING_UPDATING, .code = g_strdup("Starting"), .since = node->slot.time};
     if (node->state == UPDATE_UNSEEN)
-        return verdict_of(
-            node->ready && now - node->slot.time < SILENCE_PATIENCE ? STANDING_UPDATING : STANDING_BLOCKED,
-            REASON_AGENT_SILENT, "its agent has not taken up the target yet; see journalctl -u refit-agent there",
-            node->slot.time);
+        return verdict_of(STANDING_BLOCKED, REASON_AGENT_SILENT,
+                          "its agent has not taken up the target yet; see journalctl -u refit-agent there",
+                          node->slot.time);
     if (!node->ready && now - since >= OUTAGE_PATIENCE)
         return verdict_of(STANDING_BLOCKED, REASON_HOST_DOWN,
                           "its Node is not Ready and its update has not moved on; see the host's console", since);

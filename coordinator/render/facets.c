@@ -108,7 +108,8 @@ static void add_software(Facets *facets, const Software *software)
 {
     ARRAY_FOREACH (const SoftwarePackage, package, software->packages) {
         g_autofree char *cause = g_strconcat(CAUSE_PACKAGE, package->name, NULL);
-        add(facets, "package", package->name, cause, package->absent ? "absent" : package->version ?: "any version", NULL);
+        const char *state = package->absent ? "absent" : package->version ?: "any version";
+        add(facets, "package", package->name, cause, state, NULL)->is_absent = package->absent;
     }
     if (software->kernel)
         add(facets, "kernel", NULL, CAUSE_KERNEL, software->kernel, NULL);

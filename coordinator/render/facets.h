@@ -12,6 +12,7 @@ typedef struct {
     const ConfigEntry *entry; /* or NULL */
     const Blank *blank;       /* that fills ENTRY, or NULL */
     bool is_secret_value;     /* it changes when the Secret of its file is rotated */
+    bool is_absent;           /* a package that must not be installed */
 } Facet;
 
 typedef struct {

@@ -30,9 +30,6 @@ static Outlook *hopeless(Outlook *outlook)
 static Outlook *outlook_of_node(OutlookKind kind, const Usage *usage, const FleetNode *node)
 {
     g_auto(Verdict) verdict = report_node(usage, node, true);
-    /* An agent takes a moment to answer, and that is no alarm until it blocks the node. */
-    if (verdict.standing == STANDING_UPDATING && verdict.reason == REASON_AGENT_SILENT)
-        return outlook_new(kind, "Updating", "%s has been given its target", node->name);
     const char *code = verdict.code ?: "Pending";
     Outlook *outlook = outlook_new(kind, verdict.standing == STANDING_UPDATING ? "Updating" : code, "%s: %s%s%s",
                                    node->name, code, verdict.message ? ": " : "", verdict.message ?: "");
@@ -121,6 +118,8 @@ Outlook *outlook_of_group(const Usage *usage, Kind kind, const Group *group, con
     g_autoptr(Outlook) of_cards = kind == KIND_SET ? outlook_of_cards(summary) : NULL;
     if (of_cards && of_cards->kind == OUTLOOK_FAILED)
         return g_steal_pointer(&of_cards);
+    if (!summary->total && kind == KIND_POOL)
+        return outlook_new(OUTLOOK_DONE, NULL, "it has no nodes, so none runs %s", group->target);
     bool done = summary->updated == summary->total;
     return outlook_of_nodes(usage, summary)
                ?: g_steal_pointer(&of_cards)

@@ -201,7 +201,7 @@ static const char *state_of(const Group *group, const Summary *summary, bool unr
            : !summary->total                                        ? "Empty"
            : summary->updated == summary->total                     ? "Updated"
            : summary->updated + summary->outdated == summary->total ? "Outdated"
-           : summary->blocked && !summary->updating                 ? "Stalled"
+           : summary->blocked && !summary->updating                 ? "Blocked"
                                                                     : "Updating";
 }
 

@@ -16,7 +16,7 @@ static const Option OPTION_DIFF = {"diff", "Show how each file changes, with sec
 static const Option OPTION_FAIL_ON = {"fail-on", "Exit with 1 at this disruption, or a worse one", "DISRUPTION",
                                       .choices = DISRUPTION_NAMES + DISRUPTION_DRAIN};
 static const Option OPTION_STRICT = {
-    "strict", "Exit with 1 if --selector leaves an object out, or no pool selects a changed config"};
+    "strict", "Exit with 1 if --selector leaves an object out, or a changed object reaches no node"};
 #define CLUSTER_OPTIONS APPLY_OPTIONS, &OPTION_DIFF, &OPTION_FAIL_ON, &OPTION_STRICT
 
 static bool check_limit(const Preview *preview, const char *limit)

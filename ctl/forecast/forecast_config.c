@@ -81,6 +81,11 @@ static FacetChange *add_change(Comparison *comparison, const char *verb, const c
     return change;
 }
 
+static const char *verb_for(const Facet *before, const Facet *after)
+{
+    return !after || after->is_absent ? "remove" : before ? "change" : "add";
+}
+
 static void compare(Comparison *comparison)
 {
     const Facets *from = comparison->from;
@@ -93,11 +98,7 @@ static void compare(Comparison *comparison)
         const Facet *either = after ?: before;
         if (!either || (either->is_secret_value && !(before && after)))
             continue;
-        FacetChange *change = add_change(comparison,
-                                         !before ? "add"
-                                         : after ? "change"
-                                                 : "remove",
-                                         name, either->cause);
+        FacetChange *change = add_change(comparison, verb_for(before, after), name, either->cause);
         if (comparison->forecast->with_diffs)
             facet_diff(change->diff, name, from, to);
         boot_is_listed |= str_equal(either->cause, CAUSE_BOOT);

@@ -26,7 +26,7 @@ static Json *merge(Json *live, Json *last, Json *written)
 /* Whether WHOLE has all that PART says. The API server adds defaults, and drops what is null. */
 static bool includes(Json *whole, Json *part)
 {
-    if (!part || (!whole && json_is_unset(part)))
+    if (!part)
         return true;
     if (json_is_array(part) && json_is_array(whole) && json_length(part) == json_length(whole)) {
         JSON_FOREACH (item, part)
@@ -149,8 +149,48 @@ static void apply_labels(Forecast *forecast, Json *written)
     node->object->labels = labels_new(labels);
 }
 
+static bool selects_a_node(const Fleet *fleet, Selector *selector)
+{
+    FLEET_FOREACH (const FleetNode, node, fleet, KIND_NODE)
+        if (selector_matches(selector, node->object->labels))
+            return true;
+    return selector_is_empty(selector);
+}
+
+/* Whether each pool, DPUSet and policy selects a node, by its kind and name. */
+static Json *check_selectors(const Fleet *fleet)
+{
+    Json *results = json_map();
+    GROUP_KIND_FOREACH (kind) {
+        FLEET_FOREACH (const Group, group, fleet, kind) {
+            g_autofree char *name = g_strjoin(" ", kind_resource(kind)->kind, group->object.key, NULL);
+            json_set(results, name, json_object_new_boolean(selects_a_node(fleet, group->node_selector)));
+        }
+    }
+    FLEET_FOREACH (const FleetPolicy, policy, fleet, KIND_POLICY) {
+        g_autofree char *name = g_strjoin(" ", kind_resource(KIND_POLICY)->kind, policy->object.key, NULL);
+        json_set(results, name, json_object_new_boolean(selects_a_node(fleet, policy->spec->node_selector)));
+    }
+    return results;
+}
+
+/* One that loses all its nodes most likely has a mistyped label. A new one may just come before its nodes. */
+static void warn_of_empty_selections(Forecast *forecast, Json *before)
+{
+    g_autoptr(Json) after = check_selectors(forecast->fleet);
+    JSON_FOREACH_MEMBER (name, selects, after) {
+        Json *selected = json_at(before, name);
+        if (json_as_bool(selects) || (selected && !json_as_bool(selected)))
+            continue;
+        preview_warn(forecast->preview, "%s %s; check its selector.", name,
+                     selected ? "would lose all its nodes" : "selects no node");
+        forecast->preview->has_unused_object |= selected != NULL;
+    }
+}
+
 bool forecast_apply(Forecast *forecast, const GPtrArray *manifests, GError **error)
 {
+    g_autoptr(Json) selected = check_selectors(forecast->fleet);
     g_autoptr(GPtrArray) leftovers = array_new(g_free);
     for (Kind kind = KIND_MACHINE_CONFIG; kind <= KIND_FLAVOR; kind++)
         if (!apply_kind(forecast, kind, manifests, leftovers, error))
@@ -158,6 +198,7 @@ bool forecast_apply(Forecast *forecast, const GPtrArray *manifests, GError **err
     ARRAY_FOREACH (const Manifest, manifest, manifests)
         if (manifest_is(manifest, &RESOURCE_NODE))
             apply_labels(forecast, manifest->object);
+    warn_of_empty_selections(forecast, selected);
 
     unsigned unnamed = leftovers->len - MIN(leftovers->len, NAMED_LEFTOVERS);
     g_ptr_array_set_size(leftovers, (int)(leftovers->len - unnamed));

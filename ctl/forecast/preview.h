@@ -68,7 +68,7 @@ typedef struct {
     int64_t waves;
     Estimate *estimate; /* NULL if there is nothing to go by */
     GPtrArray *warnings;
-    bool has_unused_object; /* one in the files is not applied, or reaches no pool */
+    bool has_unused_object; /* one in the files is not applied, or reaches no node */
 } Preview;
 
 extern const RecordType OBJECT_CHANGE_RECORD, FACET_CHANGE_RECORD, TRANSITION_RECORD, NODE_CHANGE_RECORD,

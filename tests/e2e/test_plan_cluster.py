@@ -119,10 +119,11 @@ def test_packages_a_kernel_and_a_large_pool(fleet):
                        progress=json.dumps({"protocol": 4, "target": "adopted", "phase": "Done",
                                             "tookMs": {"reboot": 1000 * (48 + number), "none": 1}}))
     text = run_plan(fleet, "--diff", pool(maxUnavailable=5), policy(canary={"nodes": 1, "soak": "10m"}), host_config(
-        packages=[{"name": "ethtool", "version": "1.2"}], kernel={"package": "linux-image-9"},
-        upgrade={"revision": "r1"})).stdout
+        packages=[{"name": "ethtool", "version": "1.2"}, {"name": "snapd", "state": "absent"}],
+        kernel={"package": "linux-image-9"}, upgrade={"revision": "r1"})).stdout
     assert "add     kernel  => drain, reboot\n+linux-image-9\n" in text and "+revision: r1\n" in text
     assert "add     package ethtool" in text and "\n+1.2\n" in text and "n00 and 24 more  1-6" in text
+    assert "remove  package snapd" in text
     assert "in 6 waves: 25 drains, 25 reboots" in text and "about 16m with a soak of 10m, going by 25" in text
 
     relaxed = policy(reboot={"whenFileExists": "/run/reboot-required"},
@@ -208,6 +209,22 @@ def test_a_config_that_no_pool_selects_is_reported(fleet):
     assert words in run_plan(fleet, stray).stderr
     fleet.api.apply(stray)
     wait_for(lambda: words in fleet.plane.kubectl("describe", "machineconfig", "60-stray"), "the Event")
+
+
+def test_a_selector_that_matches_no_node_is_reported(fleet):
+    fleet.add_host("host-1")
+    fleet.render(pool(), motd("a"))
+    mistyped = {"matchLabels": {"node-role.kubernetes.io/wroker": ""}}
+    result = run_plan(fleet, "--strict", pool(nodeSelector=mistyped), motd("a"), status=1)
+    assert "update  MachineConfigPool worker" in result.stdout
+    assert "MachineConfigPool worker would lose all its nodes" in result.stderr
+    result = run_plan(fleet, "--strict", pool(), motd("a"), policy(nodeSelector=mistyped))
+    assert "RolloutPolicy default selects no node" in result.stderr
+
+    # A pool that is empty already, as when it has been scaled to zero, does not stop other changes.
+    empty = pool("spare", nodeSelector=mistyped)
+    fleet.api.apply(empty)
+    run_plan(fleet, "--strict", empty, pool(), motd("b"))
 
 
 def test_a_rollback_holds_until_its_change_is_edited_or_it_is_lifted(fleet):

@@ -274,7 +274,7 @@ TEST(silence_becomes_no_progress_and_never_a_failure)
     g_auto(Bench) bench = bench_new();
     put_ledger(&bench, A_IN_LEDGER);
     put_node(&bench, "a", HELD ", desiredConfig: new", NULL);
-    assert_verdict(&bench, NOW + SECOND, STANDING_UPDATING, "AgentSilent");
+    assert_verdict(&bench, NOW + SECOND, STANDING_UPDATING, "Starting");
     assert_verdict(&bench, NOW + HOUR, STANDING_BLOCKED, "AgentSilent");
 
     put_node(&bench, "a",
