@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Hosts in the middle of a change of packages."""
 import os
+import select
 import subprocess
 
 from lab import catalog
@@ -46,8 +47,12 @@ def cut_short(directory, output):
     command = ["unshare", "--pid", "--mount-proc", "--kill-child", BUILD / "refitctl", f"--root={host.root}", "apply",
                *apt.options, "--reboot", f"--reboot-command={host.reboot_command}", host.save(config)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as update:
-        with host.path("/gate").open("w"):
+        with host.path("/gate").open("w") as gate:
             update.kill()
+            # The script dies a moment later, and must not see the gate close first.
+            reader_gone = select.poll()
+            reader_gone.register(gate, select.POLLERR)
+            assert reader_gone.poll(60_000)
             update.communicate()
     assert "app-5:half-configured" in apt.installed()
     pack(host, output / "packages-cut-short.tar.gz", "var", "usr", "etc/app", "etc/motd", "etc/apt/sources.list")
