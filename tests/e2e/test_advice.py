@@ -21,7 +21,7 @@ def test_a_node_that_is_out_is_explained_with_advice_that_fits(fleet):
     text = fleet.ctl("why", "n1")
     assert "Updated" in text and f"{UPGRADE}=upgrade-failed" in text and "finish" not in text and "cordon" not in text
     fleet.render(motd("two"))
-    assert "maxUnavailable" not in fleet.await_why("n0", "the control plane allows 1")
+    assert "maxUnavailable" not in fleet.await_why("n0", "the control plane has 1 out and allows 1")
     fleet.ctl("pause", "worker")
     fleet.await_why("n0", "refitctl resume worker")
 

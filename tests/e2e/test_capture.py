@@ -17,10 +17,14 @@ TEXTS = ["", "no newline", "a\nb\n", "  indented\n\n\n", "\n", "crlf\r\n", "\ufe
          "a\x85b\u2028c\n", "\x1b[0m\n", "-"]
 
 
-def capture(host, tmp_path, *paths):
-    """The files of the HostConfig, once it is shown that applying it changes nothing."""
+def capture(host, tmp_path, *paths, shut=()):
+    """The files of the HostConfig, once it is shown that applying it changes nothing but the modes of those in SHUT."""
     before = snapshot(host.root)
     result = host.ctl("capture", *paths)
+    assert snapshot(host.root) == before
+    for path in shut:
+        host.path(path).chmod(0o600)
+    before = snapshot(host.root)
     (tmp_path / "captured.yaml").write_text(result.stdout)
     secrets = [word for found in re.findall(r"Give refitctl (.*), or in", result.stderr) for word in shlex.split(found)]
     assert host.plan(tmp_path / "captured.yaml", *secrets)["changes"] == []
@@ -60,7 +64,8 @@ def test_what_not_every_user_can_read_becomes_a_secret(host, tmp_path):
     run("setfacl", "-m", "u:4242:-", host.path("/etc/a/acl"))
     host.path("/etc/a/binary").write_bytes(b"\0\xff")
     host.path("/etc/open").symlink_to("a/shut/in/file")
-    files, result = capture(host, tmp_path, "/etc/open", "/etc/a")
+    files, result = capture(host, tmp_path, "/etc/open", "/etc/a",
+                            shut=["/etc/a/group", "/etc/a/acl", "/etc/a/shut/in/file"])
     assert len({entry["secret"]["name"] for entry in files.values()}) == len(hidden) + 1
     assert "hunter2" not in result.stdout + result.stderr and "is 0600 here, and not 0644" in result.stderr
     assert {files[path]["mode"] for path in hidden} == {"0600", "0640"}

@@ -4,7 +4,8 @@ import subprocess
 
 from .support import RELEASE, Process
 
-MEMORY = f"--as={256 << 20}"
+# Not --as: malloc reserves 64 MiB of addresses for each thread, and uses few of them.
+MEMORY = f"--data={200 << 20}"
 
 
 def _refitctl(*words):

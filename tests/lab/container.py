@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """A host with systemd as PID 1, under systemd-nspawn. It really reboots."""
+import contextlib
 import json
 import os
 import signal
@@ -127,7 +128,8 @@ class Container:
             self.stopping = True
         while self.supervisor.is_alive():
             if pid := self._init():
-                os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
             self.supervisor.join(0.1)
         log = run("chroot", self.root, "sh", "-c", "journalctl -q -D /var/log/journal 2>&1 || true")
         (self.directory / "journal.log").write_text(log)

@@ -193,10 +193,10 @@ bool store_write(const Root *root, const char *directory, const char *name, Json
     auto_fd parent = store_open(root, directory, error);
     if (parent < 0)
         return false;
-    g_autofree char *temporary = barrier ? NULL : temporary_name(name);
+    g_autofree char *temporary = barrier ? g_strdup(name) : temporary_name(name);
     g_autoptr(Writing) writing = g_new(Writing, 1);
     *writing = (Writing){-1, g_build_filename(directory, name, NULL), json_format_in_pieces(json)};
-    writing->fd = create_file(parent, temporary ?: name, 0600, writing->path, error);
+    writing->fd = create_file(parent, temporary, 0600, writing->path, error);
     if (writing->fd < 0)
         return false;
     if (!barrier)
