@@ -113,6 +113,21 @@ def test_an_administrators_cordon_counts_and_survives_the_rollout(fleet):
     fleet.await_target(target)
 
 
+def test_a_node_that_is_not_ready_counts_against_the_budget(fleet):
+    InstantAgents(fleet, names(1))
+    target = fleet.roll(pool(), motd("one"))
+    fleet.api.create(objects.node("down"))
+    fleet.annotate("down", currentConfig=target, desiredConfig=target, state="Done")
+    fleet.set_ready("down", False)
+    fleet.api.patch("Node", "down", {"metadata": {"annotations": {"refit.dev/hold": "true"}}})
+    fleet.await_why("down", "not Ready")
+    target = fleet.render(motd("two"))
+    fleet.await_why("n00", "BudgetFull")
+    assert fleet.nodes["n00"].desiredConfig != target
+    fleet.set_ready("down", True)
+    fleet.await_target(target, ["n00"])
+
+
 def test_a_cordon_that_someone_lifts_and_sets_again_is_theirs(fleet):
     agents = InstantAgents(fleet, names(1))
     agents.stalled.add("n00")
@@ -251,7 +266,9 @@ def test_idle_hosts_go_first_and_a_job_is_waited_for(fleet):
     fleet.add_pod("daemon", "n03", owner="DaemonSet")
     target = fleet.render(pool(), policy(waitForPods={"matchLabels": {"job": "training"}}), motd("new"))
     fleet.await_target(target, names(4)[1:])
+    fleet.await_quiet()
     assert fleet.order() == ["n03", "n02", "n01"] and "training" in fleet.pods()
+    assert not any(fleet.changes("n00", "slot"))
     assert "pod default/training runs here" in fleet.ctl("why", "n00")
     fleet.api.patch("Pod", "training", {"status": {"phase": "Succeeded"}}, subresource="status")
     fleet.await_target(target)

@@ -16,7 +16,7 @@
   file: coordinator/admission/gate.c
   find: '!hold || (hold->only_cordon && node->policy->updates_cordoned)'
   put: 'true'
-  test: tests/unit/test_simulation
+  test: tests/e2e/test_neighbours.py::test_a_node_that_someone_has_cordoned_is_left_alone_and_they_are_named
 - rule: No update begins outside a window
   file: coordinator/admission/gate.c
   find: opening <= usage->now || fleet_node_is_new(node)
@@ -36,7 +36,7 @@
   file: coordinator/admission/usage.c
   find: object->unschedulable || !node->ready;
   put: object->unschedulable;
-  test: tests/unit/test_admit
+  test: tests/e2e/test_rollout.py::test_a_node_that_is_not_ready_counts_against_the_budget
 - rule: Nodes of the control plane go one at a time
   file: coordinator/admission/gate_room.c
   find: '!wait && node->control_plane'
@@ -84,8 +84,8 @@
   test: tests/unit/test_simulation
 - rule: Refit lifts only its own cordon
   file: coordinator/model/effect.c
-  find: bool cordoned = object->annotations[ANNOTATION_CORDONED] && object->unschedulable;
-  put: bool cordoned = object->unschedulable;
+  find: if (cordoned) json_object_object_add(spec_of(patch), "unschedulable", NULL);
+  put: json_object_object_add(spec_of(patch), "unschedulable", NULL);
   test: tests/e2e/test_rollout.py::test_an_administrators_cordon_counts_and_survives_the_rollout
 - rule: A node cannot forge the coordinator's records
   file: coordinator/model/signature.c
@@ -190,7 +190,7 @@
   file: hw/bluefield/redfish.c
   find: shown && (str_equal(shown, wanted) ||
   put: shown && (true ||
-  test: tests/e2e/test_redfish.py::test_a_failed_install_is_never_taken_for_a_good_one
+  test: tests/e2e/test_redfish.py::test_secure_boot_and_the_system_are_read_again_though_the_host_is_trusted
 - rule: An unhealthy host is rolled back
   file: agent/update/health/health.c
   find: '!baseline || check_all(&round, &problem)'
