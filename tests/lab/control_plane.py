@@ -10,6 +10,8 @@ from .pki import Authority
 from .support import TOOLS, TOP, Process, free_port, run, wait_for
 
 ETCD = shutil.which("etcd", path=TOOLS / "bin") or "etcd"
+# Several control planes share the cores in a test run. These save them CPU time, for some memory.
+THRIFTY_GO = {"GOMAXPROCS": "1", "GOGC": "400"}
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
     "rules": [{"level": "Request", "resources": [{"resources": ["pods/eviction"]}],
@@ -45,7 +47,7 @@ class ControlPlane:
             process.stop(signal.SIGKILL)
 
     def _spawn(self, name, *command):
-        self.processes.append(Process(command, self.directory / f"{name}.log"))
+        self.processes.append(Process(command, self.directory / f"{name}.log", None if self.durable else THRIFTY_GO))
         return self.processes[-1]
 
     def _start(self):

@@ -21,7 +21,7 @@ STOCK_FILES = {
     "proc/cmdline": "root=/dev/vda ro quiet\n",
 }
 BOOT_ID = "proc/sys/kernel/random/boot_id"
-BOOT_LOADER = shlex.join(["env", f"PYTHONPATH={TOP / 'tests'}", sys.executable, "-m", "lab.boot_loader"])
+BOOT_LOADER = shlex.join(["env", f"PYTHONPATH={TOP / 'tests'}", sys.executable, "-Sm", "lab.boot_loader"])
 
 
 class Host:

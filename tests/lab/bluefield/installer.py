@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import tempfile
-import urllib.request
 from pathlib import Path
 
 from . import settings
@@ -23,6 +22,7 @@ mlxconfig() { [[ " $LISTED " == *" ${5%%=*} "* ]] && echo "set $2 $5" >&3; }
 
 
 def fetch(url):
+    import urllib.request  # here, since it would double the time that each simulated tool takes to start
     return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url)
 
 
