@@ -23,6 +23,7 @@ void config_free(Config *config)
     g_ptr_array_unref(config->refusals);
     g_ptr_array_unref(config->warnings);
     software_free(config->software);
+    json_free(config->units_by_name);
     json_free(config->install_only);
     json_free(config->spec);
     g_free(config);

@@ -45,6 +45,7 @@ typedef struct {
     Json *units;        /* these three are arrays of Ignition's objects, or NULL */
     Json *users;
     Json *groups;
+    Json *units_by_name;
     GBytes *authorities;         /* PEM for remote sources, or NULL */
     GPtrArray *kernel_arguments; /* single words, in order */
     Json *extensions;

@@ -18,11 +18,13 @@ static bool check_unit_text(const Config *config, const char *path, const char *
 
 bool config_check_units(Config *config, GError **error)
 {
+    config->units_by_name = json_map();
     JSON_FOREACH (unit, config->units) {
         const char *name = json_string_at(unit, "name");
         g_autofree char *path = g_strconcat(UNIT_DIRECTORY "/", name, NULL);
         if (!unit_name_is_valid(name))
             return fail(error, ERROR_INVALID_CONFIG, "\"%s\" is not a unit name, such as example.service", name);
+        json_set(config->units_by_name, name, json_ref(unit));
         if (json_bool_at(unit, "mask") && json_bool_at(unit, "enabled"))
             return fail(error, ERROR_INVALID_CONFIG, "%s cannot be both masked and enabled", name);
         if (!check_unit_text(config, path, json_string_at(unit, "contents"), error))

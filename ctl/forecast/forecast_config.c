@@ -45,11 +45,10 @@ static char *all_sysctls(const Facets *facets)
 static Actions *estimate(const Comparison *comparison, const Policy *policy, const char *cause)
 {
     bool stays = json_at(comparison->to->parts, cause) != NULL;
-    Actions *actions =
-        disruption_estimate(policy, cause, (stays ? comparison->to : comparison->from)->config->units, !stays);
+    Actions *actions = disruption_estimate(policy, cause, (stays ? comparison->to : comparison->from)->config, !stays);
     /* A unit's old text counts too: it is what runs now. */
     g_autoptr(Actions) for_old = stays && json_at(comparison->from->parts, cause)
-                                     ? disruption_estimate(policy, cause, comparison->from->config->units, false)
+                                     ? disruption_estimate(policy, cause, comparison->from->config, false)
                                      : NULL;
     actions_merge(actions, for_old);
     if (actions->sysctl && !actions->list->len && comparison->drops_sysctl)

@@ -108,11 +108,12 @@ Actions *disruption_for_package(const Policy *policy, const char *name, char **r
     return actions;
 }
 
-Actions *disruption_estimate(const Policy *policy, const char *cause, Json *units, bool leaving)
+Actions *disruption_estimate(const Policy *policy, const char *cause, const Config *config, bool leaving)
 {
     g_autofree char *rule = NULL;
     g_autofree char *name = g_strdup(cause);
-    Json *unit = g_str_has_prefix(cause, CAUSE_UNIT) ? json_find(units, "name", cause + strlen(CAUSE_UNIT)) : NULL;
+    Json *unit =
+        g_str_has_prefix(cause, CAUSE_UNIT) ? json_at(config->units_by_name, cause + strlen(CAUSE_UNIT)) : NULL;
     bool owns_nothing = str_equal(cause, CAUSE_KERNEL) || str_equal(cause, CAUSE_UPGRADE);
     if (owns_nothing)
         return actions_of(leaving ? ACTION_NONE : ACTION_REBOOT);

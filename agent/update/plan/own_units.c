@@ -270,7 +270,7 @@ Actions *own_units_choose(Plan *plan, const Wanted *wanted, char **ret_rule)
     if (!units)
         return NULL;
     g_autoptr(GHashTable) settings = planned_settings(plan->tree, name);
-    bool cannot_be_enabled = json_bool_at(json_find(plan->config->units, "name", name), "enabled") &&
+    bool cannot_be_enabled = json_bool_at(plan->config->units_by_name, name, "enabled") &&
                              !table_get(settings, "WantedBy") && !table_get(settings, "RequiredBy") &&
                              !table_get(settings, "UpheldBy");
     *ret_rule = g_strdup_printf("built in: %s %s", name,

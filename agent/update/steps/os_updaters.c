@@ -25,7 +25,7 @@ static const Updater updaters[] = {
 
 static bool is_wanted(const Config *config, const Updater *updater)
 {
-    return json_bool_at(json_find(config->units, "name", updater->trigger), "enabled");
+    return json_bool_at(config->units_by_name, updater->trigger, "enabled");
 }
 
 bool os_updaters_are_wanted(const Config *config)

@@ -51,7 +51,7 @@ static void note_unit(Plan *plan, const Wanted *wanted)
 
     /* Taking its file or a link to it away, or masking it, means that it is no longer expected to run. */
     bool is_dropin = g_str_has_suffix(wanted->path, ".conf");
-    if (is_dropin || json_bool_at(json_find(plan->config->units, "name", unit), "enabled") ||
+    if (is_dropin || json_bool_at(plan->config->units_by_name, unit, "enabled") ||
         (wanted->entry.kind != ENTRY_ABSENT && !units_is_mask(plan->tree, wanted->path)))
         return;
     /* A link has the real name of an alias, and of a unit that Also= has reached. */

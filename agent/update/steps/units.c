@@ -81,8 +81,8 @@ static bool check_takes_effect(Planning *planning, Json *unit, GError **error)
     g_auto(Entry) live = {0};
     Json *state = table_get(planning->states, real);
     if (json_bool_at(unit, "mask") && !str_equal(real, name) && (!state || json_bool_at(state, "enabled")) &&
-        !json_bool_at(json_find(tree->scope->config->units, "name", real), "mask") &&
-        tree_read_live(tree, path, &live, NULL) && live.kind == ENTRY_SYMLINK && !table_get(tree->claims, path))
+        !json_bool_at(tree->scope->config->units_by_name, real, "mask") && tree_read_live(tree, path, &live, NULL) &&
+        live.kind == ENTRY_SYMLINK && !table_get(tree->claims, path))
         return fail(error, ERROR_PATH_CONFLICT, "%s is only an alias on this host; mask or disable %s", name, real);
 
     g_autofree char *script = g_strdup_printf("/etc/init.d/%.*s", (int)(strrchr(name, '.') - name), name);
