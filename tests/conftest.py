@@ -13,6 +13,17 @@ from lab.network import ADDRESS, make_bridge
 from lab.objects import flavor
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a sampled test, every case but the first is slow."""
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("slow"):
+            if item.function in seen:
+                item.add_marker("slow")
+            seen.add(item.function)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_machine():
     support.isolate()

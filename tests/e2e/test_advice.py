@@ -3,6 +3,8 @@
 import datetime
 import json
 
+import pytest
+
 from lab import objects
 from lab.instant_agents import InstantAgents
 from lab.objects import motd, policy, pool
@@ -10,6 +12,7 @@ from lab.objects import motd, policy, pool
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 
 
+@pytest.mark.slow
 def test_a_node_that_is_out_is_explained_with_advice_that_fits(fleet):
     InstantAgents(fleet, ["n0", "n1"], lambda name: {"node-role.kubernetes.io/etcd": ""})
     fleet.roll(pool(maxUnavailable=3), motd("one"))

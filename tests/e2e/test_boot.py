@@ -110,6 +110,7 @@ def with_raid(host, loader):
     return f'--tool={tool}=answer() {{ [ $1 = --target=fs ] && echo ext2 || echo diskfilter mdraid1x; }}; answer'
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("loader", [with_grub, with_bls])
 def test_where_grub_can_write_nowhere_the_plan_says_so_and_the_arguments_apply_and_roll_back(host, loader):
     probe = with_raid(host, loader)

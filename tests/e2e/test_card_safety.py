@@ -83,6 +83,7 @@ def test_a_silent_installer_is_not_reset_and_the_host_gets_its_ports_back(make_h
     assert pushes(host) == [1] and not harmed(host) and host.cards[0]["unbound"] == []
 
 
+@pytest.mark.slow
 def test_after_a_silent_installer_only_a_retry_resets_the_card(fleet):
     host = fleet.add_host("host-1", cards=[{"faults": ["silence"]}])
     host.agent.stop()
@@ -96,6 +97,7 @@ def test_after_a_silent_installer_only_a_retry_resets_the_card(fleet):
     await_cards(fleet, "5")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("traits", [{}, {"mode": "nic"}, {"rshim_version": [2, 0, 20]}])
 def test_after_a_kill_the_install_that_is_under_way_is_followed_and_not_started_again(make_host, tmp_path, traits):
     host = make_host(cards=[{"hold": WRITING, **traits}])
@@ -220,6 +222,7 @@ def test_a_port_that_cannot_be_bound_again_keeps_the_host_out(make_host, install
     assert host.cards[0]["unbound"] == [] and pushes(host) == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refuses, broken", [(["warm"], False), (["warm", "start"], True)])
 def test_after_a_failed_warm_reset_every_arm_is_started_or_the_host_stays_out(make_host, install, refuses, broken):
     host = make_host(cards=[{"resets": ["warm"], "refuses": refuses}] * 2)
@@ -271,6 +274,7 @@ def test_a_flavor_that_no_installer_would_apply_is_refused(make_host, install, a
     assert message in install(host, status=1, **arguments) and pushes(host) == [0]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("arguments", [{"os": False}, {"spec": {"bfcfgParameters": ["UPDATE_DPU_OS=no"]}}])
 def test_firmware_alone_installs_as_such_and_the_record_keeps_the_system(make_host, install, arguments):
     host = make_host(cards=[{}])
@@ -281,6 +285,7 @@ def test_firmware_alone_installs_as_such_and_the_record_keeps_the_system(make_ho
     assert record["version"] == record["good"]["image"]["versions"]["BF3_BSP"] == "4.9.0"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("traits", [{"generation": 2}, {"rshim_version": [2, 0, 20]}])
 def test_where_rshim_does_not_show_the_mode_it_is_read_from_the_card(make_host, install, traits):
     host = make_host(cards=[{"mode": "nic", **traits}])
@@ -297,6 +302,7 @@ def test_a_bluefield_2_in_nic_mode_boots_its_system_and_keeps_its_ports(make_hos
     assert (host.cards[0]["registers"], host.cards[0]["unbound"], pushes(host)) == ({}, [], [1])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("traits", [{"mode": "nic"}, {}])
 def test_firmware_that_awaits_a_reset_is_found_on_the_card_whatever_the_log_says(make_host, install, traits):
     host = make_host(cards=[{"faults": ["terse"], **traits}])

@@ -32,6 +32,7 @@ def await_ready(fleet):
     fleet.await_condition(*SET, "Ready")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("traits, resets", [({}, 1), ({"unlocks_late": True}, 2)])
 def test_one_setting_unlocks_another(make_host, install, traits, resets):
     host = make_host(cards=[traits])
@@ -108,6 +109,7 @@ def dpf_definitions(fleet):
             fleet.plane.kubectl("replace", "-f", f"{TOP}/deploy/chart/crds/{name}.yaml")
 
 
+@pytest.mark.slow
 def test_dpfs_defaults_cause_no_install_and_its_patterns_take_an_oem_card(fleet):
     host = fleet.add_host("host-1", cards=[{}], tools=True)
     spec = {"configFiles": [{"path": "/etc/motd", "raw": "hello"}], **nvconfig("NUM_OF_VFS=8")}
@@ -134,6 +136,7 @@ def test_the_annotation_forces_a_power_cycle_and_with_it_a_drain(fleet):
     assert (host.cards[0]["events"], fleet.drains("host-1")) == (["push", "install", "power reset"], 1)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("traits, foretold, drains", [({}, False, 0), ({"resets": ["warm"]}, True, 1),
                                                       ({"loads_at": "warm"}, False, 1)])
 def test_no_effect_holds_unless_the_host_must_reboot(fleet, traits, foretold, drains):
@@ -155,6 +158,7 @@ def test_a_change_of_mode_is_foretold_as_a_drain(fleet):
     assert json.loads(fleet.ctl("plan", "--cluster", "--json", manifests))["nodes"][0]["drain"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["setting", "firmware"])
 def test_what_someone_changes_on_a_card_is_drift_and_is_repaired_if_asked(fleet, change):
     host = fleet.add_host("host-1", cards=[{}], tools=True)
@@ -224,6 +228,7 @@ def test_a_card_that_was_moved_to_another_host_and_back_is_installed_again(fleet
         await_ready(fleet)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("strategy", ["RollingUpdate", "OnDelete"])
 def test_deleting_a_dpu_installs_its_card_again_and_a_rename_does_not(fleet, strategy):
     host = fleet.add_host("host-1", cards=[{}, {}])
@@ -244,6 +249,7 @@ def test_deleting_a_dpu_installs_its_card_again_and_a_rename_does_not(fleet, str
     assert (pushes(host), fleet.drains("host-1")) == ([2, 1], 2)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("has_system", [True, False])
 def test_an_earlier_releases_pin_is_completed_and_nothing_is_installed_for_it(fleet, has_system):
     def pin():

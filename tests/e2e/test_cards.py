@@ -85,6 +85,7 @@ def test_settings_need_the_tools_and_an_image_needs_room(make_host, install):
     assert "DiskFull" in install(host, status=1) and pushes(host) == [0]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault, message", [
     ("stall", "stopped taking the image"), ("hang", "InstallTimeout"), ("fail", "Installation failed"),
     ("overflow", "the log overflowed"), ("crash", "PANIC(BL31)"), ("firmware", "NIC firmware update failed"),
@@ -99,6 +100,7 @@ def test_an_install_that_keeps_failing_ends_in_time_and_says_why(make_host, inst
     assert (pushes(host)[1], host.cards[1]["os"]) == (1, "4.9.0")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault, expected_pushes", [("stall", 2), ("fail", 2), ("move", 1)])
 def test_a_passing_fault_is_got_over(make_host, install, fault, expected_pushes):
     host = make_host(cards=[{"faults": [fault], "install_time": 1}])
@@ -134,6 +136,7 @@ def test_the_mode_is_switched_before_the_install(make_host, install):
     assert host.cards[0]["events"] == ["set INTERNAL_CPU_OFFLOAD_ENGINE=ENABLED", "power reset", "push", "install"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("traits, resets, reboots", [
     ({}, ["firmware"], 0),
     ({"resets": ["warm"]}, ["warm"], 1),

@@ -123,6 +123,7 @@ def test_a_rollout_goes_on_after_the_api_server_restarts(fleet):
     fleet.await_target(fleet.render(machine_config(files={"/etc/motd": "two"})), timeout=120)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("inline", [False, True])
 def test_a_certificate_that_rotates_and_then_expires_loses_nothing(fleet, tmp_path, inline):
     plane, pem = fleet.plane, tmp_path / "kubelet-client-current.pem"

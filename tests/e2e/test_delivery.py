@@ -37,6 +37,7 @@ def finish_the_flash(fleet, host):
     assert host.cards[0].count("push") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", SOURCES)
 def test_lintian_finds_no_error(source):
     run("lintian", "--fail-on=error", "--allow-root", *(PACKAGES / source).glob("*.changes"))
@@ -145,6 +146,7 @@ def test_the_installer_needs_no_library_waits_for_a_flash_and_takes_a_bad_agent_
     assert host.read("/etc/motd") == "new" and host.journal()["history"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opt", ["coreos", pytest.param("read-only", marks=pytest.mark.slow)])
 def test_the_pod_delivers_to_an_image_based_host_under_selinux_and_logs_no_commands_output(fleet, bundle, opt):
     host = bare_host(fleet)
@@ -213,6 +215,7 @@ def test_the_chart_takes_its_values_and_refuses_others(control_plane):
     assert "replica" in render_chart("--set=coordinator.replica=3").stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options, constraint, uid", [
     ([], None, 65532),
     (["--api-versions=security.openshift.io/v1"], "restricted-v2", None),

@@ -51,6 +51,7 @@ def before_apply(command):
         hooks={"beforeApply": [{"name": "meanwhile", "command": ["meanwhile"]}]})
 
 
+@pytest.mark.slow
 def test_an_extension_needs_no_repository_after_its_download_and_leaves_with_what_came_along(host, dnf, files):
     dnf.publish("tool-1", f"{HELPER}-1", "sysstat-1")
     stock = dnf.installed()
@@ -79,6 +80,7 @@ def test_a_package_that_fails_takes_the_others_of_its_update_along(host, dnf):
     assert dnf.installed() == ["kernel-core-1", "sysstat-1"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("extension, said", [
     ("successor", "would remove sysstat"), ("kmod", "another version of kernel-core"),
     ("conf.noarch", "no package has the name conf.noarch; it would install conf")])
@@ -88,6 +90,7 @@ def test_what_could_not_be_undone_or_read_back_is_refused_first(host, dnf, exten
     assert (dnf.installed(), host.reboots()) == (["kernel-core-1", "sysstat-1"], 0)
 
 
+@pytest.mark.slow
 def test_a_managed_file_stays_when_its_package_leaves(host, dnf):
     dnf.publish("conf-1")
     for extensions in (["conf"], []):
@@ -122,6 +125,7 @@ def test_a_kernel_type_becomes_the_default_and_leaves_only_once_the_other_one_ru
     assert (dnf.installed(), boot_settings(host)) == stock
 
 
+@pytest.mark.slow
 def test_a_kernel_that_does_not_boot_ends_on_the_old_one_and_is_removed(host, dnf):
     dnf.publish(*REALTIME_PACKAGES, "kernel-rt-core-1")
     stock = dnf.installed(), boot_settings(host)
@@ -130,6 +134,7 @@ def test_a_kernel_that_does_not_boot_ends_on_the_old_one_and_is_removed(host, dn
     assert (dnf.installed(), boot_settings(host)) == stock
 
 
+@pytest.mark.slow
 def test_a_kernel_with_no_initramfs_is_never_booted(host, dnf):
     dnf.publish(*REALTIME_PACKAGES, "kernel-rt-core-2")
     host.write(f"/boot/initramfs-{STOCK}.img", "stock")

@@ -51,6 +51,7 @@ def test_a_config_and_cards_share_one_drain_and_nothing_is_downloaded_during_it(
     assert (status["phase"], status["versions"]) == ("Ready", {"bsp": "4.9.0"})
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("budget, hosts_out", [(1, 1), (3, 1), (4, 2), ("51%", 2)])
 def test_the_budget_counts_cards_and_one_whole_host_may_always_go(fleet, budget, hosts_out):
     fleet.add_hosts(3, cards=[{"install_time": 0.5}] * 2)
@@ -108,6 +109,7 @@ def test_on_delete_flashes_no_card_whose_host_has_lost_its_record(fleet):
     await_ready(fleet)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("selectors", [
     {"dpuNodeSelector": {"matchLabels": {"n": "1"}}, "dpuSelector": {DPF + "dpudevice-pciAddress": "0000-04-00"}},
     {"nodeSelector": {"matchLabels": {"n": "1"}},
@@ -137,6 +139,7 @@ def test_a_set_says_when_it_matches_nothing_overlaps_or_has_fields_that_are_not_
     assert pushes(host) == [1] and "NoMatch" in fleet.ctl("why", "dpuset/none")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault, reason",
                          [("missing", "HTTP 404"), ("corrupt", "CorruptImage"), ("digest", "DigestMismatch")])
 def test_a_bad_image_is_reported_on_its_objects_and_holds_up_no_other_work(fleet, fault, reason):
@@ -157,6 +160,7 @@ def test_a_bad_image_is_reported_on_its_objects_and_holds_up_no_other_work(fleet
         await_cards(fleet)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_host_verifies_the_image_itself_and_resumes_a_broken_download(fleet, ranges):
     host = fleet.add_host("host-1", cards=[{}, {}])
@@ -189,6 +193,7 @@ def test_downloads_go_through_a_proxy(fleet):
     assert fleet.files.requests[-1][1].startswith("http://")
 
 
+@pytest.mark.slow
 def test_nic_firmware_is_burned_only_if_it_differs_and_never_across_psids(fleet):
     host = fleet.add_host("host-1", cards=[{}, {"running": "32.50.0"}], tools=True)
 
@@ -258,6 +263,7 @@ def test_deleting_a_set_cuts_no_flash_starts_no_other_and_leaves_no_cordon(fleet
     assert pushes(*hosts) == [1, 0] and not any(node.unschedulable for node in fleet.nodes.values())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("adopt", ["false", "true"])
 def test_a_replaced_card_is_noticed_and_never_adopted(fleet, adopt):
     host = fleet.add_host("host-1", cards=[{"serial": "OLD1"}])
@@ -279,6 +285,7 @@ def test_a_serial_that_two_nodes_claim_is_flashed_on_neither(fleet):
     assert pushes(*hosts) == [0, 1, 0, 1]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", ["annotation", "dpf"])
 def test_adoption_flashes_nothing_until_the_target_changes(fleet, how):
     host = fleet.add_host("host-1", cards=[{}])
@@ -358,6 +365,7 @@ def test_a_custom_action_must_succeed_first(fleet):
     wait_for(lambda: again not in fleet.pods(), "the pod to be deleted")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("with_effect", [False, True])
 def test_node_labels_change_in_place(fleet, with_effect):
     host = fleet.add_host("host-1", cards=[{}])
@@ -410,6 +418,7 @@ def test_refitctl_checks_an_image_and_foretells_and_reports_what_it_does_to_the_
     assert (status["dpuSets"][0]["updated"], status["nodes"][0]["standing"]) == (2, "Updated")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("template", [{"dpuFlavorTemplate": "each"}, {"blueFieldSoftware": {"name": "bf4"}},
                                       {"astraEnabled": True}, {"dpuFlavour": "misspelt"}])
 def test_a_field_that_would_change_the_result_stops_the_set(fleet, template):

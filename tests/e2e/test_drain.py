@@ -312,6 +312,7 @@ def test_a_successor_finishes_the_drain_that_evicted_the_leader(fleet, agents):
     assert fleet.drains("n0") == 1
 
 
+@pytest.mark.slow
 def test_a_leader_frozen_past_its_lease_admits_no_extra_node(fleet):
     nodes = [f"n{number}" for number in range(4)]
     agents = InstantAgents(fleet, nodes)

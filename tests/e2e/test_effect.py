@@ -63,6 +63,7 @@ def test_a_restart_that_the_boot_does_not_perform_still_happens(bare_fleet):
     assert (host.read("/loaded"), host.read("/starts"), host.boots) == ("new", "\n\n", 2)
 
 
+@pytest.mark.slow
 def test_a_rollback_leaves_running_what_ran_and_stopped_what_was_stopped(bare_fleet):
     host = start_alone(bare_fleet)
     for name in ("idle", "helper", "by-hand"):
@@ -152,6 +153,7 @@ def test_a_sysctl_that_does_not_take_effect_fails_and_live_values_come_back(bare
         assert sysctls(host, *names) == before and host.read(SYSCTL) is None
 
 
+@pytest.mark.slow
 def test_a_sysctl_that_cuts_the_api_server_off_is_taken_back_on_every_try(fleet):
     host = start_node(fleet, sysctls=True)
     good = fleet.roll(pool(), policy(health={"timeout": "3s"}), machine_config())
@@ -162,6 +164,7 @@ def test_a_sysctl_that_cuts_the_api_server_off_is_taken_back_on_every_try(fleet)
     assert host.journal()["current"]["config"] == good and sysctls(host, "ip_local_reserved_ports") == [""]
 
 
+@pytest.mark.slow
 def test_an_inhibitor_makes_the_reboot_a_visible_wait(fleet):
     host = start_node(fleet)
     host.shell("systemd-run -u backup systemd-inhibit --what=shutdown --who=backup --why=copying sleep infinity")

@@ -360,6 +360,7 @@ def test_a_refusal_is_in_the_history_once_and_never_pushes_an_update_out(host):
     assert host.read("/etc/motd") == "one"
 
 
+@pytest.mark.slow
 def test_a_config_large_enough_for_several_threads_is_applied_rolled_back_and_undone(host):
     def config(text):
         return machine_config(files={f"/etc/many/{number % 7}/{number}": f"{number} {text}" * 1000

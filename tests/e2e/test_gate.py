@@ -39,6 +39,7 @@ def await_refusal(fleet, host, reason, text):
     assert host.read("/etc/motd") == text
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("reason", ["Paused", "OutsideWindow", "BudgetFull"])
 def test_a_repair_that_needs_no_drain_waits_at_the_gate(fleet, reason):
     host, _ = fleet.add_hosts(2)
@@ -92,6 +93,7 @@ def test_a_failure_counts_until_its_retry_has_succeeded(fleet):
     fleet.await_target(target)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("way", ["undone by hand", "no longer wanted"])
 def test_a_repair_that_waits_can_be_called_off(fleet, way):
     host = fleet.add_host("host-1")
@@ -222,6 +224,7 @@ def test_an_agent_that_was_away_does_not_use_its_slot_after_a_pause(fleet):
     fleet.await_target(target)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("event", ["Paused", "BudgetFull", "revert"])
 def test_an_answer_that_the_agent_has_not_used_is_taken_back(fleet, event):
     host = fleet.add_host("host-1")
@@ -262,6 +265,7 @@ def test_a_config_that_came_from_another_controller_is_repaired_only_through_the
     await_refusal(fleet, host, "Paused", "drifted")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("reason", ["Paused", "OutsideWindow"])
 def test_a_target_that_failed_under_another_controller_is_retried_only_through_the_gate(foreign_fleet, reason):
     fleet = foreign_fleet

@@ -179,6 +179,7 @@ def report(fleet, host, is_ready=True, **resources):
                     subresource="status")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("after, ignore, complaint", [
     (None, None, "the kubelet has not reported since the reboot"),
     ({"is_ready": False}, None, "the Node is not Ready"),
@@ -199,6 +200,7 @@ def test_the_node_must_be_ready_in_the_new_boot_and_offer_its_resources(fleet, a
         fleet.await_target(target)
 
 
+@pytest.mark.slow
 def test_the_node_is_judged_by_a_report_from_after_the_kubelets_restart(fleet):
     host = start_node(fleet)
 
@@ -255,6 +257,7 @@ def test_no_update_begins_until_the_api_server_answers_a_new_connection(fleet, r
     fleet.await_target(target)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("way_out", ["network", "rollback"])
 def test_an_api_server_that_is_out_of_reach_after_a_flash_is_a_wait(fleet, relayed, way_out):
     host, relay = relayed(cards=[{"hold": True}])

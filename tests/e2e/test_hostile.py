@@ -181,6 +181,7 @@ def test_a_node_that_makes_up_cards_gets_a_bounded_number_of_objects(fleet):
     assert len(fleet.api.list("DPUDevice")) == 128
 
 
+@pytest.mark.slow
 def test_a_node_that_keeps_asking_for_its_hooks_gets_a_bounded_number_of_jobs(fleet):
     job = {"template": {"spec": {"containers": [{"name": "main", "image": "none"}]}}, "suspend": True}
     fleet.api.apply(policy(hooks={"beforeRelease": [{"name": "burn-in", "job": job}]}))
@@ -246,6 +247,7 @@ def test_one_wrong_bit_anywhere_in_the_state_is_noticed(host, name):
     assert host.read("/etc/motd") == ("new" if "target" in name else "stock\n")
 
 
+@pytest.mark.slow
 def test_a_config_that_is_larger_on_disk_than_any_one_manifest_can_be_undone(host):
     for number in range(3):
         (host.directory / f"{number}.json").write_text(json.dumps(

@@ -73,6 +73,7 @@ def test_every_failure_is_degraded_and_a_corrected_payload_heals_it(bare_fleet, 
     fleet.await_target("22222222")
 
 
+@pytest.mark.slow
 def test_upstreams_command_line_in_a_pod_restarts_the_runtime_and_reboots(bare_fleet, tmp_path):
     fleet = bare_fleet
     host = Container(fleet, "host-1", installed=False)

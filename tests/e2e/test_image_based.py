@@ -32,6 +32,7 @@ def differences(host, config):
     return host.plan(*System(host.root).options("rpm-ostree"), config)["changes"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("tools", TOOLS, ids=lambda tools: tools[0])
 def test_an_image_is_fetched_first_with_the_pull_secret_that_the_update_brings(host, system, tools):
     system.install(ONE)
@@ -46,6 +47,7 @@ def test_an_image_is_fetched_first_with_the_pull_secret_that_the_update_brings(h
     assert not list(host.path("/run/ostree").iterdir())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("tools", TOOLS, ids=lambda tools: tools[0])
 def test_a_bad_image_is_left_again_and_the_old_etc_gets_its_old_files(host, system, tools):
     system.install(ONE)
@@ -57,6 +59,7 @@ def test_a_bad_image_is_left_again_and_the_old_etc_gets_its_old_files(host, syst
     assert not list(host.path("/etc").glob(".refit-*"))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("tools", [["bootc", "ostree"], ["bootc"]], ids=["with-ostree", "alone"])
 def test_a_hosts_first_bootc_switch_is_withdrawn(host, system, tools):
     system.install(ONE)
@@ -125,6 +128,7 @@ def test_a_running_updater_stops_and_systemd_does_not_start_it_again(bare_fleet)
     assert host.states("zincati") == ["inactive"] and "Applied" in said, said
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("spec", [{"osImageURL": ONE}, {"kernelArguments": ["a"]}], ids=["image", "arguments"])
 def test_a_deployment_that_another_has_staged_does_not_boot_along_with_an_update(host, system, spec):
     system.install(ONE)
@@ -136,6 +140,7 @@ def test_a_deployment_that_another_has_staged_does_not_boot_along_with_an_update
     assert ("no trial boot" in history) == ("kernelArguments" in spec)
 
 
+@pytest.mark.slow
 def test_bootc_switches_where_nothing_is_layered_and_a_mirror_may_come_with_its_image(host, system):
     mirrored = "mirrored.example.com/os:2"
     system.install(ONE)
@@ -147,6 +152,7 @@ def test_bootc_switches_where_nothing_is_layered_and_a_mirror_may_come_with_its_
     assert system.log().count("bootc switch") == 1 and f"boot {mirrored}" in system.log()
 
 
+@pytest.mark.slow
 def test_extensions_and_the_kernel_type_are_layered_follow_the_image_and_leave_alone_what_others_layered(host, system):
     system.install(ONE)
     system.publish(TWO)
@@ -186,6 +192,7 @@ def test_extensions_come_out_of_their_image_through_real_podman(host, system, fi
     assert not list(host.path("/etc/yum.repos.d").iterdir()) and not host.path("/run/refit-extensions").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", [{"extensions": ["usbguard"]}, {"kernelType": "realtime"}], ids=min)
 def test_a_new_image_of_extensions_alone_makes_a_new_deployment(host, system, layers):
     system.install(ONE)
@@ -197,6 +204,7 @@ def test_a_new_image_of_extensions_alone_makes_a_new_deployment(host, system, la
     assert {"usbguard", "kernel-rt-core"} & set(system.booted()["packages"]) and host.reboots() == 2
 
 
+@pytest.mark.slow
 def test_a_unit_that_no_package_has_brought_undoes_the_update(host, system):
     system.install(ONE)
     config = machine_config(extensions=["usbguard"], units=[{"name": "misspelt.service", "enabled": True}])
@@ -204,6 +212,7 @@ def test_a_unit_that_no_package_has_brought_undoes_the_update(host, system):
     assert system.booted()["packages"] == []
 
 
+@pytest.mark.slow
 def test_a_signed_host_stays_so_and_keeps_its_image_when_the_field_leaves(host, system):
     system.install(ONE)
     system.publish(TWO)
@@ -226,6 +235,7 @@ def test_bootc_alone_refuses_extensions_before_any_change(host, system):
     assert "Unsupported: extensions" in refusal and "build the packages into its image" in refusal
 
 
+@pytest.mark.slow
 def test_what_openshifts_daemon_layered_is_taken_over(host, system):
     system.install(ONE)
     system.stage({**system.booted(), "packages": ["krb5-workstation", "libkadm5", "htop", "libreswan",
@@ -240,6 +250,7 @@ def test_what_openshifts_daemon_layered_is_taken_over(host, system):
     assert system.booted()["packages"] == ["htop"]
 
 
+@pytest.mark.slow
 def test_a_tag_is_pinned_to_its_digest_until_the_config_names_another_image_or_wants_an_updater(host, system):
     updater = {"/usr/lib/systemd/system/zincati.service": UNIT}
     system.install(ONE, updater)

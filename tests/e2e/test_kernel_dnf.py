@@ -61,6 +61,7 @@ def test_a_named_kernel_is_there_but_not_the_default_before_the_drain_and_one_th
     assert (next_boot(host), host.reboots(), host.read("/etc/sysconfig/kernel")) == (NEW, reboots, before[1])
 
 
+@pytest.mark.slow
 def test_a_kernel_that_an_upgrade_brings_is_tried_and_outlasts_a_rollback_while_it_runs(host, dnf):
     dnf.publish("kernel-core-5.3")
     config, seen = host_config(upgrade={"revision": "1"}), host.directory / "seen"
@@ -73,6 +74,7 @@ def test_a_kernel_that_an_upgrade_brings_is_tried_and_outlasts_a_rollback_while_
     assert next_boot(host) == NEW and host.read("/etc/sysconfig/kernel") == "UPDATEDEFAULT=yes\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damaged", ["early.json", pytest.param("early*.json", marks=pytest.mark.slow)])
 def test_a_damaged_journal_of_the_work_before_the_drain_needs_no_login(fleet, built, damaged):
     def install(host):

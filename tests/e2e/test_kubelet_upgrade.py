@@ -35,6 +35,7 @@ def await_refusal(fleet, config):
     return node.reason
 
 
+@pytest.mark.slow
 def test_a_kubelet_that_the_api_server_does_not_support_is_refused_before_the_drain(fleet):
     host = start_node(fleet)
     for version in ("1.99.0-1.1", "1.20.0-1.1"):

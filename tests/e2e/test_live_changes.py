@@ -172,6 +172,7 @@ def test_own_units_are_started_restarted_and_stopped(bare_fleet):
     assert host.states(*running, "worker@by-hand") == ["inactive"] * 6 and host.boots == 1
 
 
+@pytest.mark.slow
 def test_an_own_unit_that_fails_is_rolled_back_with_no_reboot(bare_fleet):
     host = start_alone(bare_fleet)
     host.apply(with_units(service()))
@@ -181,6 +182,7 @@ def test_an_own_unit_that_fails_is_rolled_back_with_no_reboot(bare_fleet):
     assert host.states("app", "added") == ["active", "inactive"] and host.boots == 1
 
 
+@pytest.mark.slow
 def test_a_rules_commands_run_where_it_lists_them(bare_fleet):
     host = start_alone(bare_fleet)
     host.add_service("app", "ExecStartPre=sh -c 'sleep 0.2; echo restart >>/ran'\n" + SLEEP)

@@ -189,6 +189,7 @@ def test_a_request_whose_finalizer_is_taken_off_by_force_still_frees_its_node(fl
     await_rest(fleet)
 
 
+@pytest.mark.slow
 def test_refitctl_takes_a_node_out_and_what_is_due_at_the_end_uses_its_drain(fleet):
     first, second = fleet.add_hosts(2)
     jobs = JobRunner(fleet)

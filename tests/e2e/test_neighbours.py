@@ -20,6 +20,7 @@ def mark(section, key, value, idle=None):
     return {"metadata": {section: {key: value}}}, {"metadata": {section: {key: idle}}}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("holder, take, give_back", [
     ("the cluster autoscaler", *taint("ToBeDeletedByClusterAutoscaler")),
     ("Karpenter", *taint("karpenter.sh/disrupted")),

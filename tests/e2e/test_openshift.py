@@ -130,6 +130,7 @@ def openshift(tmp_path):
         yield fleet
 
 
+@pytest.mark.slow
 def test_without_refits_crds_the_disruption_policy_is_openshifts(openshift):
     fleet = openshift
     create(fleet, open_definition("operator.openshift.io/v1", "MachineConfiguration"),

@@ -143,6 +143,7 @@ def test_the_readmes_commands_for_one_host(bare_fleet):
     assert host.read("/etc/motd") == stock
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["refitctl status --watch", "stays up until Ctrl-C"])
 def test_the_demo_shows_what_the_readme_says_and_cleans_up_after_ctrl_c(tmp_path, moment):
     (tmp_path / "tmp").mkdir()

@@ -105,6 +105,7 @@ def test_a_fragment_without_a_line_feed_is_not_found_in_a_longer_line(host):
     assert host.read("/etc/motd") == "stock\nb=25"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("between", [with_files(unrelated="2"), with_files(file("/etc/db", "forced"))],
                          ids=["dropped", "overwritten"])
 def test_a_rollback_to_a_seed_gives_the_application_its_data(host, between):

@@ -121,6 +121,7 @@ def test_the_plan_lists_every_change_from_version_to_version_and_changes_nothing
     assert not list(system.host.root.rglob("refit-plan-*")) and not system.host.path("/var/cache/refit").exists()
 
 
+@pytest.mark.sampled
 @on_both
 def test_an_update_needs_no_repository_after_its_download_and_keeps_marks_and_edits(system, files):
     system.publish(*NEWER)
@@ -398,6 +399,7 @@ def test_a_file_of_no_package_that_a_package_overwrites_takes_a_drain_and_comes_
     assert "Unhealthy" in result.stderr and system.state() == before and system.host.reboots() == 2
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("healthy", [True, False], ids=["committed", "undone"])
 def test_a_change_of_packages_that_the_first_release_left_open_is_finished(host, files, built, healthy):
     apt = AptHost(host, files, built)
@@ -534,6 +536,7 @@ def test_a_copy_of_a_repositorys_password_is_no_more_open_than_its_directory(sys
     assert set((tmp_path / "modes").read_text().split()) == {"600"}
 
 
+@pytest.mark.slow
 def test_a_pool_reports_hosts_that_ended_on_different_versions_and_drift(fleet, built):
     systems = []
     for name in ("host-1", "host-2"):

@@ -22,6 +22,7 @@ def history(fleet, name="host-1"):
     return json.loads(fleet.ctl("history", name, "--json"))
 
 
+@pytest.mark.slow
 def test_the_history_names_paths_and_cards_and_costs_no_request(fleet):
     host = fleet.add_host("host-1", cards=[{}])
     serial = host.cards[0]["serial"]

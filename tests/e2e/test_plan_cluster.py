@@ -77,6 +77,7 @@ def test_a_prune_of_everything_has_to_be_asked_for(bare_fleet):
     assert len(json.loads(run_plan(bare_fleet, "--prune", "--allow-empty", "-odeletions").stdout)["items"]) == 2
 
 
+@pytest.mark.slow
 def test_a_diff_hides_secrets_and_cannot_leave_its_comment(fleet):
     InstantAgents(fleet, [f"n{number}" for number in range(2)])
 

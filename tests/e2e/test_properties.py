@@ -55,6 +55,7 @@ def identities(root):
     return {path: (status.st_ino, status.st_ctime_ns) for path in root.rglob("*") for status in [path.lstat()]}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(int(os.environ.get("REFIT_SEEDS", 12))))
 def test_any_sequence_of_configs_and_then_none_restores_the_tree_and_applying_twice_writes_nothing(host, seed):
     rng = random.Random(seed)

@@ -102,6 +102,7 @@ def test_a_request_that_is_withdrawn_in_its_drain_gives_the_node_back(fleet):
     assert host.reboots() == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("first", ["reboot", "config"])
 def test_a_request_and_a_config_that_meet_in_a_drain_share_it(fleet, first):
     host = fleet.add_host("host-1")

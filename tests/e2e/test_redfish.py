@@ -20,6 +20,7 @@ BOARD = {"spec": {"bfcfgParameters": ["BMC_USER=root", "BMC_PASSWORD=secret"]},
          "firmware": {"BMC_FW": "25.1-3", "CEC_FW": "00.02.0199"}}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("trust", ["authority", "pin"])
 def test_the_install_runs_between_the_effect_and_its_answer(bare_fleet, trust):
     bench = Bench(bare_fleet, hold=True)
@@ -37,6 +38,7 @@ def test_the_install_runs_between_the_effect_and_its_answer(bare_fleet, trust):
     assert PASSWORD not in bare_fleet.coordinators[0].output() + str([view.item for view in bare_fleet.history])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mistake, message", [("password", "HTTP 401"), ("authority", "certificate"),
                                               ("pin", "public key"), ("card", "belongs to the card")])
 def test_a_bmc_that_is_not_right_is_found_before_the_drain_and_asked_only_once(bare_fleet, tmp_path, mistake, message):
@@ -51,6 +53,7 @@ def test_a_bmc_that_is_not_right_is_found_before_the_drain_and_asked_only_once(b
     assert bare_fleet.drains("host-1") == 0 and bench.card["events"] == [] and bench.bmc.failed_logins <= 1
 
 
+@pytest.mark.slow
 def test_a_wrong_password_gives_the_slot_back_and_is_not_tried_again_until_a_retry(bare_fleet):
     bench = Bench(bare_fleet)
     bench.bmc.password = "another"
@@ -103,6 +106,7 @@ def test_the_coordinator_keeps_an_image_only_while_a_card_runs_it(bare_fleet):
         await_cards(bare_fleet, version)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault, pushes", [("restart", 2), ("restart-later", 1), ("no-answer", 1)])
 def test_a_lost_task_is_submitted_again_only_if_no_installer_runs(bare_fleet, fault, pushes):
     bench = Bench(bare_fleet, "3s", install_time=2)
@@ -112,6 +116,7 @@ def test_a_lost_task_is_submitted_again_only_if_no_installer_runs(bare_fleet, fa
     assert bench.card["events"] == ["push"] * pushes + ["install"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault, message", [("stall", "Invalid FW Package"), ("fail", "runs BSP 1.0.0, not 4.9.0")])
 def test_a_failed_install_is_never_taken_for_a_good_one(bare_fleet, fault, message):
     bench = Bench(bare_fleet, "2s", faults=[fault], always=True)
@@ -131,6 +136,7 @@ def test_a_successor_finishes_what_a_dead_coordinator_began(bare_fleet):
     assert bench.card["events"] == ["push", "install"]
 
 
+@pytest.mark.slow
 def test_a_successor_follows_an_install_whose_set_has_been_edited_since(bare_fleet):
     bench = Bench(bare_fleet, hold=WRITING)
     bench.start()
@@ -145,6 +151,7 @@ def test_a_successor_follows_an_install_whose_set_has_been_edited_since(bare_fle
     assert bench.card["events"] == ["push", "install"] * 2
 
 
+@pytest.mark.slow
 def test_the_host_activates_the_firmware_that_the_bmc_installed(bare_fleet):
     bench = Bench(bare_fleet)
     bench.start(nic_firmware="32.50.0", spec={"bfcfgParameters": ["NIC_FW_RESET=no"]})
@@ -158,6 +165,7 @@ def test_nic_firmware_that_the_installer_failed_to_burn_is_a_failure(bare_fleet)
     assert "NIC firmware 32.40.1000, not 32.50.0" in bench.await_failure().reason
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("os_name, faults, tries", [
     ("other", [], 1), ("bf-bundle-4.9.0", [], 1), ("other", ["fail"], 2),
     ("bf-bundle-4.9.0", ["fail"], 2)])
@@ -168,6 +176,7 @@ def test_an_image_with_the_cards_own_bsp_needs_other_proof(bare_fleet, os_name, 
     assert bench.card["events"] == ["push"] * tries + ["install"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode, has_system", [("nic", True), ("dpu", False)])
 def test_where_no_new_system_starts_the_installer_has_to_report(bare_fleet, mode, has_system):
     bench = Bench(bare_fleet, "2s", mode=mode, os="4.9.0", faults=["fail"], install_time=2)
@@ -176,6 +185,7 @@ def test_where_no_new_system_starts_the_installer_has_to_report(bare_fleet, mode
     assert bench.card["events"] == ["push", "push", "install"]
 
 
+@pytest.mark.slow
 def test_a_file_that_the_installer_could_not_write_fails_the_try(bare_fleet):
     bench = Bench(bare_fleet, "2s", faults=["flavor"])
     bench.start(spec={"configFiles": [{"path": "/etc/a", "raw": "a"}]})
@@ -183,6 +193,7 @@ def test_a_file_that_the_installer_could_not_write_fails_the_try(bare_fleet):
     assert bench.card["events"] == ["push", "install"] * 2
 
 
+@pytest.mark.slow
 def test_an_arm_side_setting_that_the_installer_could_not_write_fails_the_try(bare_fleet):
     bench = Bench(bare_fleet, "2s", faults=["setting"])
     bench.start(spec={"nvconfig": [{"parameters": ["PF_TOTAL_SF=20"]}]})
@@ -190,6 +201,7 @@ def test_an_arm_side_setting_that_the_installer_could_not_write_fails_the_try(ba
     assert (bench.card.count("install"), bench.card["current"]["PF_TOTAL_SF of arm 0"]) == (2, "20")
 
 
+@pytest.mark.slow
 def test_in_nic_mode_the_installers_own_boot_is_not_the_end(bare_fleet):
     bench = Bench(bare_fleet, mode="nic", os="4.9.0", install_time=2)
     bench.start()
@@ -197,6 +209,7 @@ def test_in_nic_mode_the_installers_own_boot_is_not_the_end(bare_fleet):
     assert bench.card["events"] == ["push", "install"] and not bench.card["installing"]
 
 
+@pytest.mark.slow
 def test_a_silent_installer_gets_no_other_image_until_a_retry(bare_fleet):
     bench = Bench(bare_fleet, "2s", faults=["silence"])
     bench.start()
@@ -208,6 +221,7 @@ def test_a_silent_installer_gets_no_other_image_until_a_retry(bare_fleet):
     await_cards(bare_fleet, "5")
 
 
+@pytest.mark.slow
 def test_tries_are_counted_across_coordinators_and_then_the_last_good_image_goes_back_on(bare_fleet):
     bench = Bench(bare_fleet, "2s")
     bench.start()
@@ -220,6 +234,7 @@ def test_tries_are_counted_across_coordinators_and_then_the_last_good_image_goes
     assert bench.card["events"] == ["push", "install"] + ["push"] * 4 + ["install"] and bench.card["os"] == "4.9.0"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mode", ["dpu", "nic"])
 def test_a_bluefield_2(bare_fleet, mode):
     bench = Bench(bare_fleet, generation=2, mode=mode, owner="host")
@@ -251,6 +266,7 @@ def test_a_cec_that_still_runs_its_old_firmware_gets_a_power_cycle(bare_fleet):
     assert (bench.card["cec_running"], bench.card["events"]) == ("00.02.0199", ["push", "install", "power reset"])
 
 
+@pytest.mark.slow
 def test_a_cec_that_the_power_cycle_leaves_on_its_old_firmware_is_not_ready(bare_fleet):
     bench = Bench(bare_fleet, faults=["cec"])
     bench.start(**BOARD)
@@ -279,6 +295,7 @@ def test_a_card_that_is_off_is_started_first(bare_fleet):
     assert bench.card["events"] == ["arm reset", "push", "install"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("before, wanted, restarts", [(False, True, 2), (True, False, 2), (True, True, 0)])
 def test_secure_boot_is_set_before_the_install(bare_fleet, before, wanted, restarts):
     bench = Bench(bare_fleet, secure_boot=before)
@@ -287,6 +304,7 @@ def test_secure_boot_is_set_before_the_install(bare_fleet, before, wanted, resta
     assert (bench.card["secure_boot"], bench.card["events"]) == (wanted, ["arm reset"] * restarts + ["push", "install"])
 
 
+@pytest.mark.slow
 def test_secure_boot_that_does_not_take_effect_stops_the_install(bare_fleet):
     bench = Bench(bare_fleet, "2s")
     bench.bmc.obeys_secure_boot = False
@@ -294,6 +312,7 @@ def test_secure_boot_that_does_not_take_effect_stops_the_install(bare_fleet):
     assert "Secure Boot is still off" in bench.await_failure().reason and not bench.card.count("push")
 
 
+@pytest.mark.slow
 def test_a_devices_own_secret_has_no_fallback_and_serves_no_other(bare_fleet):
     bench = Bench(bare_fleet)
     bench.bmc.password, own = "its-very-own", {"bmcCredentialSecretName": "own"}

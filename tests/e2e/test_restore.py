@@ -26,6 +26,7 @@ def export(fleet):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["flashing", *(pytest.param(moment, marks=pytest.mark.slow)
                                                   for moment in ("draining", "stale", "registered first"))])
 def test_a_rollout_goes_on_in_a_new_control_plane_and_no_host_is_disrupted_twice(fleet, moment):
@@ -175,6 +176,7 @@ def test_what_a_surge_has_borrowed_goes_back_and_hooks_that_have_run_do_not_run_
     assert jobs.order() == ["first"] and not fleet.api.list("Job")
 
 
+@pytest.mark.slow
 def test_nothing_is_restored_while_a_leader_that_cannot_see_its_lease_may_still_act(bare_fleet):
     fleet, leases, created = bare_fleet, [], []
     fleet.api.apply(motd("a"))
@@ -237,6 +239,7 @@ def test_the_examples_account_may_export(fleet, tmp_path):
     assert kinds == {"Export", "Secret", "ConfigMap", "Node", "MachineConfig", "MachineConfigPool", None}
 
 
+@pytest.mark.slow
 def test_an_account_that_cannot_list_maintenances_exports_only_while_there_is_none(fleet):
     fleet.apply_example("export.yaml")
     fleet.plane.kubectl("delete", "cronjob", "--namespace=refit-system", "refit-export")

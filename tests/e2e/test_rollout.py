@@ -43,6 +43,7 @@ def test_hosts_go_one_at_a_time_and_the_same_manifests_again_do_nothing(fleet):
     assert len(fleet.history) == events and fleet.target() == target
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("budget, expected", [(3, 3), ("25%", 2), ("1%", 1), (0, 1)])
 def test_nodes_that_join_a_pool_at_once_never_exceed_its_budget(fleet, budget, expected):
     agents = InstantAgents(fleet, names(10), lambda name: {"kind": "later"})
@@ -305,6 +306,7 @@ def test_an_invalid_policy_is_refused_or_reported_and_holds_its_nodes(fleet):
     assert fleet.order() == ["n01"]
 
 
+@pytest.mark.slow
 def test_a_bad_config_touches_one_of_twenty_hosts_and_reverting_heals_it(fleet):
     hosts = fleet.add_hosts(20, '--tool=check=! grep -qs bad "$REFIT_ROOT/etc/motd"')
     checked = quiet_policy("/etc/good", health={"timeout": "0", "commands": [["check"]]})

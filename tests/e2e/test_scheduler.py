@@ -41,6 +41,7 @@ def pods_on_worker(fleet):
     return [pod["metadata"] for pod in fleet.api.list("Pod") if pod["spec"].get("nodeName") == "n0"]
 
 
+@pytest.mark.slow
 def test_workloads_that_the_cordon_does_not_keep_away_are_not_evicted_without_end(fleet):
     """A slow pod keeps the drain open while the others come back."""
     host = add_worker(fleet)

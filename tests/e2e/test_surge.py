@@ -117,6 +117,7 @@ def test_a_change_that_needs_no_drain_borrows_nothing(fleet, provider):
     assert provider.counts == [3]
 
 
+@pytest.mark.slow
 def test_a_machine_that_never_joins_is_given_back_with_a_reason(fleet, provider):
     provider.joins = False
     target = fleet.render(policy(surge=surge(timeout="1s")), pool(), motd("new"))
@@ -164,6 +165,7 @@ def test_a_deleted_policy_gives_its_machines_back_and_the_old_ones_stay(fleet, p
     wait_for(lambda: not any(node.unschedulable or node.retiring for node in list(fleet.nodes.values())), "no cordon")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaled_to, at_the_end", [(6, 5), (3, 3)])
 def test_what_the_autoscaler_does_in_the_meantime_stands(fleet, provider, scaled_to, at_the_end):
     fleet.annotate("m3", hold="true")
@@ -204,6 +206,7 @@ def test_cluster_api_may_be_in_another_cluster_whose_kubeconfig_names_nothing_of
         provider.stop()
 
 
+@pytest.mark.slow
 def test_a_machine_health_check_is_kept_off_in_the_management_cluster_that_a_policy_names(fleet, tmp_path):
     (tmp_path / "management").mkdir()
     with ControlPlane(tmp_path / "management", ADDRESS, durable=False, with_refit=False) as management:

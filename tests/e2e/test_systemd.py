@@ -51,6 +51,7 @@ def test_a_config_and_a_dpuset_roll_across_three_hosts(fleet):
     assert all(host.read("/etc/motd") == "quiet" for host in hosts)
 
 
+@pytest.mark.slow
 def test_the_unit_notifies_logs_with_fields_restarts_services_and_outlives_its_own_restart(fleet):
     host = start_node(fleet, cards=[{"push_rate": 1 << 20, "hold": True}])
     assert host.shell("systemctl show -p Type -p WatchdogUSec --value refit-agent").split() == ["notify", "1min"]

@@ -24,6 +24,7 @@ def links(host):
             if isinstance(entry[3], str)}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name, vendor_units", [
     ("a.service", {"a.service": SERVICE + "[Install]\nWantedBy=a.target \\\n b.target\nRequiredBy=c.service\n"
                                           "Alias=b.service\nAlso=a.socket\n",
@@ -122,6 +123,7 @@ def furnish(host):
     host.write(UNITS + "empty.service", "")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("unit, commands", [
     *(({"name": name, "enabled": False}, [f"disable {name}"]) for name in (
         "sshd.service", "ssh.service", "mysql.service", "t@one.service", "t@.service", "u@one.service",

@@ -14,6 +14,7 @@ def accepted(output):
     return "Applied." in output
 
 
+@pytest.mark.slow
 def test_sshd_judges_the_planned_files_alone_and_together(bare_fleet):
     host = start_alone(bare_fleet)
     stock = host.read(SSHD)
@@ -45,6 +46,7 @@ def test_sshd_judges_the_planned_files_alone_and_together(bare_fleet):
     assert apply({}) and host.read(DROPINS + "0-by-hand.conf") == "Typo yes\n"
 
 
+@pytest.mark.slow
 def test_units_and_fstab_are_checked_but_what_the_update_brings_is_not_missed(bare_fleet):
     host = start_alone(bare_fleet)
     rules = {"files": [rule("/", "None")], "units": [rule("a.service", "None"), rule("b.service", "None"),

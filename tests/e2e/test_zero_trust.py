@@ -68,6 +68,7 @@ def test_the_host_is_restricted_and_the_card_is_read_back_from_then_on(bare_flee
     assert not [path for path in bench.bmc.changes if "ResetToDefaults" in path or "AccountService" in path]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("generation, key", [(3, "HostPrivilegeLevel"), (2, "Host Privilege Level")])
 def test_the_coordinators_mode_restricts_every_host_on_older_bmcs_too(bare_fleet, generation, key):
     bench = Bench(bare_fleet, options=["--deployment-mode=zero-trust"], generation=generation)
@@ -80,6 +81,7 @@ def test_the_coordinators_mode_restricts_every_host_on_older_bmcs_too(bare_fleet
     assert "No node would change" in bare_fleet.ctl("plan", "--cluster", manifests)
 
 
+@pytest.mark.slow
 def test_a_host_that_is_not_restricted_afterwards_stays_out(bare_fleet):
     bench = Bench(bare_fleet)
     bench.bmc.obeys_privilege = False
@@ -93,6 +95,7 @@ def test_a_host_that_is_not_restricted_afterwards_stays_out(bare_fleet):
     assert bench.card["events"] == ONE_INSTALL and not bare_fleet.nodes["host-1"].unschedulable
 
 
+@pytest.mark.slow
 def test_a_mistyped_host_shows_in_the_set_and_a_replaced_card_names_the_way_out(bare_fleet):
     fleet, bench = bare_fleet, Bench(bare_fleet)
     bench.start(spec=ZERO_TRUST, host="host-l")
@@ -133,6 +136,7 @@ def test_a_set_that_is_deleted_in_mid_install_lasts_until_the_card_is_read_back(
     assert bench.card["events"] == ONE_INSTALL
 
 
+@pytest.mark.slow
 def test_nothing_that_a_node_says_makes_its_card_ready_or_spares_it_the_install(bare_fleet):
     fleet, bench = bare_fleet, Bench(bare_fleet)
     inventory = fleet.await_node("host-1", lambda node: node.inventory).inventory
@@ -183,6 +187,7 @@ def test_a_setting_that_the_card_refuses_fails_the_install_until_an_operator_ret
     wait_for(lambda: bench.card.count("push") == 4, "another try")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("traits, key, message", [({"mode": "nic"}, "PrivilegeMode", "is in NIC mode"),
                                                   ({}, None, "does not show the host's privilege")])
 def test_a_card_that_cannot_restrict_its_host_is_found_before_the_drain(bare_fleet, traits, key, message):
