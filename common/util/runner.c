@@ -165,8 +165,10 @@ bool runner_run(const Runner *runner, Command command, char **ret_output, GError
     g_auto(GStrv) argv = command_line(runner, command.argv);
     g_auto(GStrv) environment = environment_for(runner, command.environment);
     GPid pid = 0;
-    if (!g_spawn_async_with_fds(NULL, argv, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, prepare_child,
-                                NULL, &pid, input, output, errors, error)) {
+    /* GLib waits for the end of a pipe of its own, which a worker that another thread starts must not inherit. */
+    GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES;
+    if (!g_spawn_async_with_fds(NULL, argv, environment, flags, prepare_child, NULL, &pid, input, output, errors,
+                                error)) {
         error_recode(error, ERROR_COMMAND_FAILED);
         return false;
     }

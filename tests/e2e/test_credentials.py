@@ -11,7 +11,7 @@ import pytest
 from lab.objects import machine_config, pool
 from lab.pki import Authority
 from lab.relay import Relay
-from lab.support import BUILD, Process, wait_for
+from lab.support import BUILD, Process, run, wait_for
 
 
 def status(*options, **environment):
@@ -66,6 +66,16 @@ def test_a_daemons_loop_goes_on_while_its_plugin_hangs(control_plane, tmp_path):
         assert daemon.child.wait() == 0
         # A daemon that waited for its plugin would have killed it first, and this would fail.
         assert answer.write(b"{}") == 2
+
+
+def test_a_process_that_starts_beside_a_plugin_can_inherit_none_of_its_pipes(control_plane, tmp_path):
+    """The plugin would not be heard until that process had ended."""
+    kubeconfig = plugin(control_plane, tmp_path, {"token": control_plane.coordinator_token})
+    run("strace", "-ff", "-e", "trace=pipe,pipe2", "-o", tmp_path / "trace", "env", "LSAN_OPTIONS=detect_leaks=0",
+        BUILD / "refitctl", "status", f"--kubeconfig={kubeconfig}")
+    traces = sorted(tmp_path.glob("trace.*"), key=lambda path: int(path.suffix[1:]))
+    first = next(line for path in traces for line in path.read_text().splitlines() if line.startswith("pipe"))
+    assert "O_CLOEXEC" in first
 
 
 def test_a_plugin_that_an_offline_root_names_does_not_run(control_plane, host, tmp_path):
