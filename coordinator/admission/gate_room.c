@@ -21,16 +21,16 @@ static Wait *check_room(const Usage *usage, const FleetNode *node, const Headcou
     if (example && example->loan)
         return with_advice("end that maintenance, or raise maxUnavailable",
                            WAIT(REASON_BUDGET_FULL, "%s%s has %zu out and allows %zu: %s is in maintenance for %s",
-                                kind, name, limit, others, example->name, example->loan->by));
+                                kind, name, others, limit, example->name, example->loan->by));
     g_autoptr(Wait) paused = updating ? gate_check_hold(example, false) : NULL;
     if (paused)
         return with_advice("resume that node",
                            WAIT(REASON_BUDGET_FULL,
                                 "%s%s has %zu out and allows %zu: %s is paused in its slot, until refitctl resume %s",
-                                kind, name, limit, others, example->name, example->name));
+                                kind, name, others, limit, example->name, example->name));
     const ForeignHold *hold = example ? fleet_node_foreign_hold(example, usage->now) : NULL;
-    return queued_if(updating, WAIT(REASON_BUDGET_FULL, "%s%s has %zu out and allows %zu: %s is %s", kind, name, limit,
-                                    others, example ? example->name : "a deleted node",
+    return queued_if(updating, WAIT(REASON_BUDGET_FULL, "%s%s has %zu out and allows %zu: %s is %s", kind, name, others,
+                                    limit, example ? example->name : "a deleted node",
                                     !example || updating ? "being updated"
                                     : hold               ? hold->by
                                     : example->ready     ? "cordoned"

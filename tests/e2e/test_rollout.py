@@ -129,6 +129,14 @@ def test_a_node_that_is_not_ready_counts_against_the_budget(fleet):
     fleet.await_target(target, ["n00"])
 
 
+def test_a_full_budget_says_how_many_are_out_and_how_many_may_be(fleet):
+    InstantAgents(fleet, names(3))
+    fleet.cordon("n01")
+    fleet.cordon("n02")
+    fleet.render(pool(), motd("new"))
+    assert "pool worker has 2 out and allows 1" in fleet.await_why("n00", "BudgetFull")
+
+
 def test_a_cordon_that_someone_lifts_and_sets_again_is_theirs(fleet):
     agents = InstantAgents(fleet, names(1))
     agents.stalled.add("n00")
