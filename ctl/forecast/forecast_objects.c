@@ -164,12 +164,12 @@ static Json *check_selectors(const Fleet *fleet)
     GROUP_KIND_FOREACH (kind) {
         FLEET_FOREACH (const Group, group, fleet, kind) {
             g_autofree char *name = g_strjoin(" ", kind_resource(kind)->kind, group->object.key, NULL);
-            json_set(results, name, json_object_new_boolean(selects_a_node(fleet, group->node_selector)));
+            json_set(results, name, json_flag(selects_a_node(fleet, group->node_selector)));
         }
     }
     FLEET_FOREACH (const FleetPolicy, policy, fleet, KIND_POLICY) {
         g_autofree char *name = g_strjoin(" ", kind_resource(KIND_POLICY)->kind, policy->object.key, NULL);
-        json_set(results, name, json_object_new_boolean(selects_a_node(fleet, policy->spec->node_selector)));
+        json_set(results, name, json_flag(selects_a_node(fleet, policy->spec->node_selector)));
     }
     return results;
 }
